@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import hazemap
 from hazemap.project import Project
 from hazemap_pipelines.synthetic import formats
-from hazemap_service.cli import options
+from hazemap_service import options
 from hazemap_service.cli.run import command
 
 DAYS = [date(2021, 4, 16) + timedelta(offset) for offset in range(5)]

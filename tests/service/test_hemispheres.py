@@ -62,7 +62,7 @@ def test_every_product_has_the_hot_spot_in_its_place(tmp_path, box, spot, local)
         )
 
     pd.DataFrame(probes, columns=["lon", "lat"]).to_csv(points := tmp_path / "points.csv", index=False)
-    requests = {"day.tif": {}, "spot.nc": {"box": square.bounds}, "out.csv": {"points": points}}
+    requests = {"day.tif": {}, "spot.nc": {"box": str(square.bounds)}, "out.csv": {"points": points}}
     image, cube, table = (
         file for name, more in requests.items() for file in export(folder, Request(tmp_path / name, **more))
     )

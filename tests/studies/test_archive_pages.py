@@ -176,6 +176,12 @@ def test_days_above_are_those_of_the_zones_mean(report):
     assert [row[f"above_{limit}"] for limit in (15, 60, 75)] == [4, 2, 2]
 
 
+def test_the_scale_of_days_above_starts_at_none(report):
+    """The east is above 15 on all four days, which must not get the palest colour."""
+    texts = svg_texts(report[1] / "days_above_2021.svg")
+    assert [text for text in texts if text.isdigit()] == [*"012345"]
+
+
 def test_the_report_is_labelled_and_names_stay_text(report):
     result, folder = report
     assert_complete_and_labelled(folder)

@@ -60,7 +60,7 @@ def test_gaps_on_a_table_finds_that_the_haziest_days_are_unseen(table):
 def test_options_lie_over_quick_and_quick_over_the_project():
     project = {"density": {"trees": 7, "levels": 5, "folds": 4, "seed": 1}}
     found = study_settings(project, "density", True, ["folds=6", "seed=2", "cv=block"], {"seed": 3, "rows": None})
-    chosen = found.density.model_dump(include={"trees", "levels", "folds", "seed", "cv"})
+    chosen = found.model_dump(include={"trees", "levels", "folds", "seed", "cv"})
     assert chosen == {"trees": 20, "levels": 5, "folds": 6, "seed": 3, "cv": ("block",)}
     with pytest.raises(SettingError, match=r"hazemap.toml: studies.density.tree is not a setting"):
         study_settings({"density": {"tree": 1}}, "predictors", False, [], {})

@@ -34,14 +34,7 @@ def fitted_style(archive: Archive, catalogue: Catalogue, edition: Edition, name:
     return replace(style, range=fit[:2], exponent=style.exponent or fit[2]) if fit else style
 
 
-def ramp(
-    colormap: str,
-    maps: Sequence[NDArray[Any]],
-    *,
-    centred: bool = False,
-    from_zero: bool = True,
-    least_span: float = 0.1,
-) -> Ramp:
+def ramp(colormap: str, maps: Sequence[NDArray[Any]], *, centred: bool = False, from_zero: bool = True) -> Ramp:
     """Round limits that hold all but the outermost thousandth of each map's cells."""
     from matplotlib.ticker import MaxNLocator
 
@@ -50,7 +43,7 @@ def ramp(
     if centred:
         high = max(-low, high, 0.05)
     low = -high if centred else 0 if from_zero else low
-    ticks = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(low, max(high, low + least_span))
+    ticks = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(low, max(high, low + 0.1))
     return Ramp(colormap, float(ticks[0]), float(ticks[-1]))
 
 

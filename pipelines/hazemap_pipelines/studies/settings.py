@@ -72,10 +72,11 @@ class StudySettings(Settings):
     density: DensitySettings = DensitySettings()
 
 
-class _WithGaps(StudySettings):
-    gaps: GapsSettings = GapsSettings()
-
-
+_SETTINGS: dict[str, type[Seeded]] = {
+    "predictors": PredictorsSettings,
+    "density": DensitySettings,
+    "gaps": GapsSettings,
+}
 _QUICK: dict[str, dict[str, Any]] = {
     "predictors": {
         "rows": 3000,
@@ -98,7 +99,7 @@ def study_settings(
     assignments: Sequence[str],
     options: Mapping[str, Any],
     pollutant: Pollutant = PM25,
-) -> _WithGaps:
+) -> Seeded:
     """The project's table, then `--quick`, then each `--set`, then the named options that were given."""
     validate(StudySettings, table, "studies")
     own = _merged(table.get(study, {}), _QUICK[study] if quick else {})
@@ -109,10 +110,10 @@ def study_settings(
         own = _merged(own, _parsed(assignment))
     own |= {name: value for name, value in options.items() if value is not None}
     try:
-        settings = validate(_WithGaps, {study: own})
+        settings = validate(_SETTINGS[study], own)
     except SettingError as error:
-        raise SettingError(str(error).replace("hazemap.toml: ", "The option ").replace(f" {study}.", " ")) from None
-    getattr(settings, study)._pollutant = pollutant
+        raise SettingError(str(error).replace("hazemap.toml: ", "The option ")) from None
+    settings._pollutant = pollutant
     return settings
 
 

@@ -1,38 +1,67 @@
 """`hazemap burden`, and the options that it shares with the report."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hazemap_service.cli import options, zonal
+from hazemap_service import options
+from hazemap_service.cli import zonal
 from hazemap_service.cli.serve import ArchiveLocation
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hazemap.analysis.risks import Risk
+    from hazemap.analysis.zones import Zones
+    from hazemap.archive.reader import Archive
+
 BASELINE = typer.Option("--baseline", metavar="FILE", help="A table of a year's deaths, or their rates per 100,000.")
-RiskName = Annotated[
-    str | None, typer.Option("--risk", help="gemm, hrapie-2, who-2021, or one per 10 units, as 1.08,1.06,1.09.")
-]
-Counterfactual = Annotated[float | None, typer.Option("--counterfactual", help="No risk is counted below this level.")]
-Scenario = Annotated[
-    float | None, typer.Option("--scenario", help="Also give the deaths avoided if no cell's mean were above this.")
-]
-Partial = Annotated[bool, typer.Option("--partial", help="Let a mean of under three quarters of a year stand for one.")]
 
 
+@dataclass(frozen=True)
+class Burden:
+    population: zonal.People = None
+    counts: zonal.Counts = None
+    encoding: options.Encoding = None
+    risk: Annotated[
+        str | None, typer.Option(help="gemm, hrapie-2, who-2021, or one per 10 units, as 1.08,1.06,1.09.")
+    ] = None
+    counterfactual: Annotated[float | None, typer.Option(help="No risk is counted below this level.")] = None
+    scenario: Annotated[
+        float | None, typer.Option(help="Also give the deaths avoided if no cell's mean were above this.")
+    ] = None
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Let a mean of under three quarters of a year stand for one.")
+    ] = False
+
+    def tables(
+        self, archive: "Archive", baseline: Path, zones: "Zones", periods: list[str], **more: Any
+    ) -> tuple["Risk", dict[str, "pd.DataFrame"]]:
+        """The risk, and each period's `zonal_burden`, which also gets `more`."""
+        from hazemap.analysis.burden import zonal_burden
+        from hazemap.analysis.risks import risk_of
+        from hazemap_pipelines.population import load_population
+        from hazemap_pipelines.tables import read_baseline
+
+        risk, catalogue = risk_of(archive.pollutant.name, self.risk, self.counterfactual), archive.catalogue
+        years = [catalogue.period(period).end.year for period in periods]
+        deaths, files = read_baseline(baseline, zones, self.encoding), self.population or ()
+        people = load_population(files, zones, catalogue.grid, years, counts=self.counts, encoding=self.encoding)
+        more |= {"population": people, "risk": risk, "scenario": self.scenario, "partial": self.partial}
+        return risk, {period: zonal_burden(archive, period, deaths, zones, **more) for period in periods}
+
+
+@options.grouped
 def command(
     period: Annotated[str, typer.Option(help="A year, such as 2021.")],
     baseline: Annotated[Path, BASELINE],
+    burden: Burden,
     project: ArchiveLocation = ".",
     pollutant: options.PollutantName = None,
-    population: zonal.People = None,
-    counts: zonal.Counts = None,
-    encoding: options.Encoding = None,
-    risk: RiskName = None,
-    counterfactual: Counterfactual = None,
-    scenario: Scenario = None,
     level: Annotated[float, typer.Option(help="Of the intervals of deaths and rates.")] = 0.9,
-    partial: Partial = False,
     zone: zonal.Names = None,
     boundary: zonal.Boundary = None,
     name_field: zonal.NameField = None,
@@ -40,25 +69,8 @@ def command(
     total: zonal.Total = False,
 ) -> None:
     """Print each zone's attributable deaths in a year, their rate and their intervals as CSV."""
-    from hazemap.analysis.burden import zonal_burden
-    from hazemap.analysis.risks import risk_of
-    from hazemap_pipelines.population import load_population
-    from hazemap_pipelines.tables import read_baseline
-
     archive = zonal.open_maps(project, pollutant)
-    chosen, catalogue = risk_of(archive.pollutant.name, risk, counterfactual), archive.catalogue
-    zones, year = zonal.chosen_zones(archive, zone, boundary, name_field, datum), catalogue.period(period).end.year
-    frame = zonal_burden(
-        archive,
-        period,
-        read_baseline(baseline, zones, encoding),
-        zones,
-        population=load_population(population or (), zones, catalogue.grid, [year], counts=counts, encoding=encoding),
-        risk=chosen,
-        scenario=scenario,
-        level=level,
-        total=total,
-        partial=partial,
-    )
-    logging.getLogger(__name__).info("The risk is %s %s.", chosen, archive.pollutant.units)
-    zonal.print_table(frame, archive)
+    zones = zonal.chosen_zones(archive, zone, boundary, name_field, datum)
+    risk, tables = burden.tables(archive, baseline, zones, [period], level=level, total=total)
+    logging.getLogger(__name__).info("The risk is %s %s.", risk, archive.pollutant.units)
+    zonal.print_table(tables[period], archive)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from hazemap_service.cli import options
+from hazemap_service import options
 
 
 def command(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from hazemap_service.cli.options import exit_cleanly_on_sigterm, exit_on
 from hazemap_service.logs import logs_are_json
+from hazemap_service.options import exit_cleanly_on_sigterm, exit_on
 
 
 def command(

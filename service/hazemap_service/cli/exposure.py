@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from hazemap.errors import SettingError
-from hazemap_service.cli.options import DatumName, Encoding, Partial, exit_cleanly_on_sigterm
 from hazemap_service.cli.serve import ArchiveLocation
+from hazemap_service.options import DatumName, Encoding, Overwrite, Partial, exit_cleanly_on_sigterm
 
 
 def command(
@@ -25,7 +25,7 @@ def command(
         str | None, typer.Option(metavar="pm25=35,...", help="For days above. WHO's daily guideline by default.")
     ] = None,
     partial: Partial = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write each person's mean exposure, with its interval, from the addresses of a cohort."""
     from hazemap.analysis.exposure import Assessment

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from hazemap_service.cli.options import (
+from hazemap_service.logs import logs_are_json
+from hazemap_service.options import (
     HERE,
     AsJson,
     End,
@@ -14,7 +15,6 @@ from hazemap_service.cli.options import (
     exit_on,
     print_json,
 )
-from hazemap_service.logs import logs_are_json
 
 
 def command(

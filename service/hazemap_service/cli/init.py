@@ -10,7 +10,7 @@ import typer
 
 from hazemap.errors import SettingError
 from hazemap.storage import is_remote
-from hazemap_service.cli import options
+from hazemap_service import options
 
 if TYPE_CHECKING:
     from hazemap.project import Project

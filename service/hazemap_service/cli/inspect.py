@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from hazemap_service.cli.options import AsJson, print_json
+from hazemap_service.options import AsJson, print_json
 
 
 def command(
     file: Annotated[Path, typer.Argument(help="An HDF, netCDF, GRIB or GeoTIFF file.")], as_json: AsJson = False
 ) -> None:
     """Show what the readers make of a gridded file, after default screening and on its own grid."""
+    from hazemap_pipelines.models.evaluation.text import aligned
     from hazemap_pipelines.sources.inspection import inspect_file
 
     report = inspect_file(file)
@@ -26,9 +27,6 @@ def command(
     for name, figures in report["variables"].items():
         numbers = ("-" if figures[key] is None else f"{figures[key]:.6g}" for key in ("mean", "min", "max"))
         rows.append((name, figures["units"] or "-", f"{figures['valid']:,}", *numbers))  # type: ignore[arg-type]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print()
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(f"\n{aligned(rows, labels=len(rows[0]))}")
     for note in report["notes"]:
         print(f"\n{note}")

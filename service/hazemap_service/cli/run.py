@@ -2,42 +2,37 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hazemap_service.cli import options
+from hazemap.periods import summarise
+from hazemap.pollutants import POLLUTANTS
+from hazemap_service import options
+from hazemap_service.cli.train import print_validation
 
 if TYPE_CHECKING:
     from hazemap.project import Project
     from hazemap_pipelines.production.run import RunReport
 
 
+@options.grouped
 def command(
-    project: options.ProjectPath = options.HERE,
-    start: options.Start = None,
-    end: options.End = None,
+    shared: options.Shared,
     reprocess: options.Reprocess = False,
     fetch: Annotated[bool, typer.Option(help="Download first, if the project has a fetch table.")] = True,
-    workers: options.WorkerCount = None,
-    scheduler: options.Scheduler = None,
-    as_json: options.AsJson = False,
 ) -> None:
     """Run every stage that is out of date, and nothing else. It trains when there is no model for the season."""
-    from hazemap.project import Project
     from hazemap_pipelines.production.run import run_project
 
-    loaded = Project.load(project)
-    with options.start_workers(workers, scheduler) as pool:
-        report = run_project(loaded, loaded.days(start, end), pool, reprocess=reprocess, fetch=fetch)
-    if as_json:
+    project = shared.load()
+    with shared.start_workers() as pool:
+        report = run_project(project, project.days(shared.start, shared.end), pool, reprocess=reprocess, fetch=fetch)
+    if shared.as_json:
         options.print_json(report)
     else:
-        print_report(loaded, report)
+        print_report(project, report)
     options.exit_on(report.failures)
 
 
 def print_report(project: "Project", report: "RunReport") -> None:
-    from hazemap.periods import summarise
-    from hazemap.pollutants import POLLUTANTS
     from hazemap_pipelines.production.pollutants import merged
-    from hazemap_service.cli.train import print_validation
 
     if report.features:
         print(f"Built features for {summarise(report.features)}.")

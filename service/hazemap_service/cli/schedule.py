@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hazemap_service.cli import options
+from hazemap_service import options
 from hazemap_service.logs import logs_are_json
 
 log = logging.getLogger(__name__)

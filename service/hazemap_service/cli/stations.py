@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hazemap.errors import SettingError
-from hazemap_service.cli.options import HERE, End, ProjectPath, Start
+from hazemap_service.options import HERE, End, ProjectPath, Start
 
 if TYPE_CHECKING:
     from hazemap_pipelines.stations.report import StationData

@@ -4,7 +4,7 @@ import typer
 
 from hazemap.errors import HazemapError
 from hazemap.pollutants import POLLUTANTS
-from hazemap_service.cli import options
+from hazemap_service import options
 
 if TYPE_CHECKING:
     from hazemap_pipelines.production.status import ProjectStatus

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hazemap.errors import SettingError, StoreError
-from hazemap_service.cli import options
+from hazemap_service import options
 
 if TYPE_CHECKING:
     from hazemap.project import Project
@@ -13,23 +13,19 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@options.grouped
 def command(
-    project: options.ProjectPath = options.HERE,
-    start: options.Start = None,
-    end: options.End = None,
+    shared: options.Shared,
     rollback: Annotated[bool, typer.Option("--rollback", help="Return to the model before the current one.")] = False,
     pollutant: Annotated[
         str | None, typer.Option("--pollutant", metavar="NAME", help="Only this one.", show_default="all")
     ] = None,
-    workers: options.WorkerCount = None,
-    scheduler: options.Scheduler = None,
-    as_json: options.AsJson = False,
 ) -> None:
     """For each pollutant, train a model, show its held-out figures beside the previous one's, and make it current."""
+    start, end = shared.start, shared.end
     if rollback and (start or end):
         raise SettingError("--rollback trains nothing, so leave out --start and --end.")
 
-    from hazemap.project import Project
     from hazemap_pipelines.models.store import ModelStore
     from hazemap_pipelines.production.older import older_maps
     from hazemap_pipelines.production.pollutants import EachPollutant, merged
@@ -37,7 +33,7 @@ def command(
     from hazemap_pipelines.production.writers import writing
     from hazemap_pipelines.stations.readings import day_fingerprints
 
-    def train(project: Project) -> dict[str, Any]:
+    def train(project: "Project") -> dict[str, Any]:
         models, published = ModelStore(project.models_store), writers.published(project.pollutant)
         previous = models.current()
         shown = {"current": roll_back(project) if rollback else train_project(project, pool, start, end)}
@@ -45,7 +41,7 @@ def command(
             with suppress(StoreError):  # training anew is the remedy for a damaged model
                 models.card(previous)
                 shown["previous"] = previous
-        if not as_json:
+        if not shared.as_json:
             print_validation(project, shown)
         if older := older_maps(project, published, shown["current"]):
             log.info("%s", older)
@@ -53,10 +49,10 @@ def command(
             each.failures[project.pollutant] += day_fingerprints(project).failures
         return {label: {"id": model, **models.card(model)} for label, model in shown.items()}
 
-    each = EachPollutant(loaded := Project.load(project).select(pollutant))
-    with options.start_workers(workers, scheduler) as pool, writing(loaded, pool) as writers:
+    each = EachPollutant(loaded := shared.load().select(pollutant))
+    with shared.start_workers() as pool, writing(loaded, pool) as writers:
         cards = {own.name: shown for own, shown in each.attempt(train).items()}
-    if as_json:
+    if shared.as_json:
         options.print_json(next(iter(cards.values())) | ({"pollutants": cards} if len(loaded.pollutants) > 1 else {}))
     if (rollback or end) and loaded.settings.production.retrain:
         log.info("No run replaces this model in a new season, until `hazemap train` makes one without --end.")

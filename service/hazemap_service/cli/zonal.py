@@ -10,7 +10,7 @@ import typer
 import hazemap
 from hazemap.errors import NotPublishedError, SettingError
 from hazemap.periods import LEAST_SHARE_OF_DAYS
-from hazemap_service.cli import options
+from hazemap_service import options
 from hazemap_service.cli.serve import ArchiveLocation
 
 if TYPE_CHECKING:

@@ -24,6 +24,7 @@ from hazemap_service.export.output import check_targets, staged
 from hazemap_service.export.request import Request
 from hazemap_service.export.selection import Selection
 from hazemap_service.logs import logs_are_json
+from hazemap_service.options import parse_box
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def _writers(archive: Archive, selection: Selection, request: Request, advance: 
     if request.points:
         from hazemap_service.export.points import Points, write_points
 
-        points = Points.read(request.points, catalogue.grid, request.datum or "wgs84", request.encoding)
+        points = Points.read(request.points, catalogue.grid, request.datum, request.encoding)
         write_table = partial(write_points, parquet=request.output.suffix.lower() == ".parquet")
         return {request.output: lambda path: write_table(path, archive, selection, points, variables, advance)}
 
@@ -110,7 +111,7 @@ def _writers(archive: Archive, selection: Selection, request: Request, advance: 
 
 def _outline(archive: Archive, catalogue: Catalogue, request: Request) -> shapely.Geometry | None:
     if request.box:
-        return shapely.box(*request.box)
+        return shapely.box(*parse_box(request.box))
     if request.boundary:
         if not request.boundary.exists():
             raise SettingError(f"--boundary {request.boundary} does not exist.")

@@ -40,7 +40,7 @@ class Picture:
     @classmethod
     def of(cls, request: Request, description: Description, outlines: list[shapely.Geometry]) -> "Picture":
         name = f"{description.name}: {request.zone}" if request.zone else description.name
-        style = Style(request.scale, request.colormap, request.range)
+        style = Style(request.scale, request.colormap, request.limits)
         title, words = name if request.title is None else request.title, Words(request.language or "en")
         return cls(title, request.layer or description.product.name, style, outlines, words)
 

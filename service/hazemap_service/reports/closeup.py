@@ -14,14 +14,12 @@ from numpy.typing import NDArray
 
 from hazemap.archive.captions import notes_on
 from hazemap.archive.catalogue import Catalogue
-from hazemap.archive.reader import Archive
 from hazemap.archive.variables import AodGap
 from hazemap.errors import InputError, SettingError
 from hazemap.grid import Bounds, Grid
 from hazemap.standards import Class
 from hazemap_service.reports.charts import is_narrow, legend_below
 from hazemap_service.reports.maps import Atlas, colour_bar
-from hazemap_service.reports.page import Page
 from hazemap_tiles.figure import INK
 from hazemap_tiles.layers import AOD_GAPS
 from hazemap_tiles.ranges import ramp
@@ -52,14 +50,12 @@ class CloseUp:
             raise SettingError(f"--box lies outside the map, which spans {list(grid.bounds)}.")
         return cls(day, window, read_true_colour(true_colour, grid.window(*window)) if true_colour else None)
 
-    def describe(
-        self, page: Page, archive: Archive, catalogue: Catalogue, atlas: Atlas, daily: pd.DataFrame, no_retrieval: str
-    ) -> None:
+    def describe(self, atlas: Atlas, daily: pd.DataFrame, no_retrieval: str) -> None:
         """`no_retrieval` is what the page calls that reason."""
         covered = daily["observed"] / daily.drop(columns="date").sum(axis=1)
         day = self.day or daily["date"].iloc[int((covered - 0.5).abs().argmin())].date()
-        edition, label = catalogue.edition(day), page.pollutant.label
-        stored = archive.read(edition, [page.pollutant.name, "aod_gap"], self.window)
+        page, edition, label = atlas.page, atlas.catalogue.edition(day), atlas.page.pollutant.label
+        stored = atlas.archive.read(edition, [page.pollutant.name, "aod_gap"], self.window)
         values, gap = (edition.variables[name].unpack(band) for name, band in stored.items())
         atlas = replace(atlas, grid=atlas.grid.window(*self.window))
         scale = ramp("inferno_r", [values], from_zero=False)

@@ -9,8 +9,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from hazemap.analysis.means import ratio
-from hazemap.archive.catalogue import Catalogue
-from hazemap.archive.reader import Archive
 from hazemap.archive.variables import AodGap
 from hazemap.periods import SEASONS, season_of, summarise
 from hazemap.storage import Store
@@ -46,20 +44,12 @@ _BIAS = (
 )
 
 
-def describe_archive_gaps(
-    page: Page,
-    archive: Archive,
-    catalogue: Catalogue,
-    days: list[date],
-    close_up: CloseUp,
-    workers: Workers,
-    saved: Store,
-) -> None:
+def describe_archive_gaps(atlas: Atlas, days: list[date], close_up: CloseUp, workers: Workers, saved: Store) -> None:
     seasons = {name: own for name in SEASONS if (own := [day for day in days if season_of(day.month) == name])}
     periods = {WHOLE: days} | (seasons if len(seasons) > 1 else {})
-    tallies, daily, readings = tally_days(archive.store, catalogue, periods, workers, saved)
-    atlas, whole = Atlas.of(archive, catalogue), tallies[WHOLE]
-    note_days_without_readings(page, catalogue, days)
+    tallies, daily, readings = tally_days(atlas.archive.store, atlas.catalogue, periods, workers, saved)
+    page, whole = atlas.page, tallies[WHOLE]
+    note_days_without_readings(page, atlas.catalogue, days)
     note_set_aside(page, readings)
     titles = {name: f"{name}, n = {len(own)}\n{span_of(own)}" for name, own in periods.items()}
     if not daily["observed"].any():
@@ -71,7 +61,7 @@ def describe_archive_gaps(
         titles[name]: 100 * ratio(tally.reasons[0], tally.reasons.sum(axis=0)) for name, tally in tallies.items()
     }
     caption = "The share of days with observed AOD in each cell."
-    atlas.add(page, "coverage_by_cell", coverage, "viridis", "Days with observed AOD (%)", caption)
+    atlas.add("coverage_by_cell", coverage, "viridis", "Days with observed AOD (%)", caption)
     reasons = {
         names[REASONS[code]]: 100 * ratio(whole.reasons[code], whole.reasons.sum(axis=0))
         for code in AodGap
@@ -79,7 +69,7 @@ def describe_archive_gaps(
     }
     if reasons:
         caption = "The share of days on which each cell lacked AOD, by reason."
-        atlas.add(page, "reasons_by_cell", reasons, "cividis", "Days (%)", caption)
+        atlas.add("reasons_by_cell", reasons, "cividis", "Days (%)", caption)
     _add_cells(page, atlas, whole)
     _add_accuracy(page, readings, f"The held-out estimates are those of the archive. {HELD_OUT}")
 
@@ -88,18 +78,16 @@ def describe_archive_gaps(
         means = {name: (tally.mean(), tally.mean(observed_only=True)) for name, tally in tallies.items()}
         both = dict(zip(("All days", "Days with observed AOD"), means[WHOLE], strict=True))
         scale = ramp("inferno_r", list(both.values()), from_zero=False)
-        atlas.add(
-            page, "means", both, scale, f"{page.mean} ({page.units})", f"{page.mean} with and without the filled days."
-        )
+        atlas.add("means", both, scale, f"{page.mean} ({page.units})", f"{page.mean} with and without the filled days.")
         differences = {titles[name]: seen - every for name, (every, seen) in means.items()}
         scale = ramp("RdBu_r", list(differences.values()), centred=True)
         caption = "The mean over days with observed AOD minus the mean over all days. Blank cells have no such day."
-        atlas.add(page, "mean_differences", differences, scale, f"Difference ({page.units})", caption)
+        atlas.add("mean_differences", differences, scale, f"Difference ({page.units})", caption)
         bias = pd.DataFrame({"season": name, **gaps.sampling_bias(*pair)} for name, pair in means.items())
         caption = f"Means of the maps' cells, in {page.units}. The percentiles are those of the cells' differences."
         page.table("bias_of_cells", bias, caption, summary=True)
         _add_station_bias(page, readings[~readings["set_aside"]])
-    close_up.describe(page, archive, catalogue, atlas, daily, names["no_retrieval"])
+    close_up.describe(atlas, daily, names["no_retrieval"])
 
 
 def describe_table_gaps(page: Page, readings: pd.DataFrame) -> None:

@@ -19,6 +19,7 @@ from hazemap.analysis.zones import named_outlines
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.grid import Grid
+from hazemap.project import Project
 from hazemap_service.reports.charts import NARROW, VEIL, WIDTH, is_narrow, panels
 from hazemap_service.reports.page import Page
 from hazemap_tiles.figure import draw_map
@@ -44,14 +45,22 @@ def colour_bar(figure: Figure, axes: Sequence[Axes], scale: Ramp, maps: Sequence
 
 @dataclass(frozen=True)
 class Atlas:
-    """What the maps of one page share."""
+    """The page, and the state of the archive that its maps show."""
 
+    page: Page
+    archive: Archive
+    catalogue: Catalogue
     grid: Grid
+    """The catalogue's, or a window of it."""
     zones: dict[str, shapely.Geometry]
 
     @classmethod
-    def of(cls, archive: Archive, catalogue: Catalogue) -> Self:
-        return cls(catalogue.grid, named_outlines(archive, catalogue))
+    def of(cls, page: Page, project: Project) -> Self:
+        """Labels the page if the maps are synthetic."""
+        archive = Archive(project.archive_store, project.pollutant)
+        catalogue = archive.catalogue
+        page.synthetic |= catalogue.description.synthetic
+        return cls(page, archive, catalogue, catalogue.grid, named_outlines(archive, catalogue))
 
     def inches(self, count: int, columns: int) -> float:
         return -(-count // columns) * (self._panel(WIDTH - 1.3, columns)[1] + 0.45) + 0.3
@@ -97,23 +106,11 @@ class Atlas:
             axes.lines[0].set_xdata(across - np.asarray(axes.lines[0].get_xdata()))
             label.xy = across - label.xy[0], label.xy[1]
 
-    def add(
-        self,
-        page: Page,
-        name: str,
-        maps: Mapping[str, NDArray[Any]],
-        scale: Ramp | str,
-        label: str,
-        caption: str,
-        least_span: float = 0.1,
-    ) -> None:
+    def add(self, name: str, maps: Mapping[str, NDArray[Any]], scale: Ramp | str, label: str, caption: str) -> None:
         """Add a figure with a map for each title, on one scale. Given only a colormap, each map has its own."""
         columns, shared = 2 if len(maps) == 4 else min(len(maps), 3), isinstance(scale, Ramp) or len(maps) == 1
         scaled = {
-            title: (
-                values,
-                scale if isinstance(scale, Ramp) else ramp(scale, [values], from_zero=False, least_span=least_span),
-            )
+            title: (values, scale if isinstance(scale, Ramp) else ramp(scale, [values], from_zero=False))
             for title, values in maps.items()
         }
 
@@ -126,4 +123,4 @@ class Atlas:
                 colour_bar(figure, every, own, list(maps.values()), label=label)
 
         inches = self.inches(len(maps), columns) + (0 if shared else 0.55 * -(-len(maps) // columns))
-        page.figure(name, inches, draw, caption if shared else f"{caption} Each map has its own scale.")
+        self.page.figure(name, inches, draw, caption if shared else f"{caption} Each map has its own scale.")

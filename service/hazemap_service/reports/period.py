@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from hazemap.analysis.footprints import Footprint
 from hazemap.analysis.zone_series import BOUNDED, ZoneSeries, zone_series
-from hazemap.archive.catalogue import Catalogue
-from hazemap.archive.reader import Archive
 from hazemap.periods import Period, days_between, summarise
 from hazemap.pollutants import Pollutant
 from hazemap.project import Project
@@ -49,19 +47,17 @@ _Change = tuple[str, str]
 """A year, and the other one that it is compared with."""
 
 
-def describe_period(page: Page, project: Project, start: date | None, end: date | None, workers: Workers) -> None:
-    archive = Archive(project.archive_store, project.pollutant)
-    catalogue = archive.catalogue
+def describe_period(atlas: Atlas, project: Project, start: date | None, end: date | None, workers: Workers) -> None:
+    page, archive, catalogue = atlas.page, atlas.archive, atlas.catalogue
     days = published_days(catalogue, start, end)
     years = {label: list(own) for label, own in groupby(days, lambda day: str(day.year))}
     seasons = {label: list(own) for label, own in groupby(days, lambda day: Period.around(day)[1].label)}
     limits = [limit + page.pollutant.packing_step / 2 for limit in _limits(page.pollutant).values()]
     tallies, _, readings = tally_days(archive.store, catalogue, years | seasons, workers, limits=limits)
-    atlas, density = Atlas.of(archive, catalogue), archive.population(catalogue)
+    density = archive.population(catalogue)
     outlines = [(_WHOLE, shapely.box(*atlas.grid.bounds)), *atlas.zones.items()]
     zones = [zone for each in outlines if (zone := Footprint.of(*each, atlas.grid, density)).weights.size]
     weighting = "by area" if density is None else "by population"
-    page.synthetic |= catalogue.description.synthetic
     page.subject += f", {summarise(days)}"
     page.settings = {"Time zone": catalogue.description.timezone, "Grid": str(atlas.grid)}
     if provisional := [day for day in days if catalogue.days[day].status == "provisional"]:
@@ -80,7 +76,7 @@ def describe_period(page: Page, project: Project, start: date | None, end: date 
 
     _add_means(page, atlas, tallies, list(years))
     page.table("periods", periods, "The days behind each mean.", summary=True)
-    _add_changes(page, archive, catalogue, atlas, zones, years, workers)
+    _add_changes(atlas, zones, years, workers)
     unweighted = " A population source in the project would weight them by people." * (density is None)
     page.section("Means by zone", f"Cells are weighted {weighting}.{unweighted}")
     means, bounds = _zone_means(series, years | seasons)
@@ -104,7 +100,7 @@ def describe_period(page: Page, project: Project, start: date | None, end: date 
         page.table("zone_intervals", intervals, caption + _name_spans(intervals, "period", names))
     _add_exceedances(page, atlas, series, {year: tallies[year] for year in years}, weighting, periods)
     region = np.any([tallies[year].region for year in years], axis=0)
-    describe_validation(page, project, archive, catalogue, atlas, days, region, readings)
+    describe_validation(atlas, project, days, region, readings)
     describe_forecast_skill(page, catalogue)
 
 
@@ -187,14 +183,14 @@ def _add_means(page: Page, atlas: Atlas, tallies: dict[str, Tally], years: list[
         patchy = any((each < len(tallies[label].days)).any() for label, each in valid.items())
         caption = f"{page.mean}, {name_of(labels[0], tallies[labels[0]].days)}."
         caption += "" if patchy else " Every cell has an estimate on all of these days."
-        atlas.add(page, f"means_{year}", dict([whole]), scale, quantity, caption)
+        atlas.add(f"means_{year}", dict([whole]), scale, quantity, caption)
         if seasons:
-            atlas.add(page, f"seasons_{year}", dict(seasons), "inferno_r", quantity, f"{page.mean} by season.")
+            atlas.add(f"seasons_{year}", dict(seasons), "inferno_r", quantity, f"{page.mean} by season.")
         if patchy:
             caption = f"The days with an estimate behind each mean of {year}."
             most = Ramp("viridis", 0, max(len(tallies[label].days) for label in labels))
             counts = {f"{name_of(key, tallies[key].days)}\n{_spread(each)}": each for key, each in valid.items()}
-            atlas.add(page, f"valid_days_{year}", counts, most, "Valid days", caption)
+            atlas.add(f"valid_days_{year}", counts, most, "Valid days", caption)
 
 
 def _spread(days: NDArray[Any]) -> str:
@@ -202,17 +198,9 @@ def _spread(days: NDArray[Any]) -> str:
     return f"{most:.0f} days" if fewest == most else f"{fewest:.0f}–{most:.0f} days"
 
 
-def _add_changes(
-    page: Page,
-    archive: Archive,
-    catalogue: Catalogue,
-    atlas: Atlas,
-    zones: list[Footprint],
-    years: dict[str, list[date]],
-    workers: Workers,
-) -> None:
+def _add_changes(atlas: Atlas, zones: list[Footprint], years: dict[str, list[date]], workers: Workers) -> None:
     """Two years are compared on the calendar days that both have, or a missing winter would pass for clean air."""
-    labels = list(years)
+    page, labels = atlas.page, list(years)
     shared: dict[_Change, list[date]] = {}
     for pair in [*pairwise(labels), *([(labels[0], labels[-1])] if len(labels) > 2 else [])]:
         if common := set.intersection(*({(day.month, day.day) for day in years[year]} for year in pair)):
@@ -222,7 +210,7 @@ def _add_changes(
         if len(years) > 1:
             page.notes.append("No change between years is shown: that takes the same calendar days in two years.")
         return
-    tallies = tally_days(archive.store, catalogue, shared, workers)[0]
+    tallies = tally_days(atlas.archive.store, atlas.catalogue, shared, workers)[0]
     maps, rows = {}, []
     for first, last in (pair for pair in shared if pair[0] < pair[1]):
         before, after, count = tallies[first, last].mean(), tallies[last, first].mean(), len(shared[first, last])
@@ -235,7 +223,7 @@ def _add_changes(
             rows.append({"zone": zone.name, "from": first, "to": last, "days": count} | figures)
     page.section("Change between years", "Each pair of years is compared on the calendar days that both have.")
     scale = ramp("RdBu_r", list(maps.values()), centred=True)
-    atlas.add(page, "change", maps, scale, f"Change ({page.units})", f"{page.mean}: the change.")
+    atlas.add("change", maps, scale, f"Change ({page.units})", f"{page.mean}: the change.")
     table = _ranked(pd.DataFrame(rows), ["from", "to"], ["change"])
     page.table("change", table, f"The change by zone in {page.units}, weighted as the means below.", summary=True)
     first, last = min(pair for pair in shared if pair[0] < pair[1] == table["to"].max())
@@ -287,7 +275,8 @@ def _add_exceedances(
         }
         span = name_of(year, tally.days)
         caption = f"Days above each {hours} limit ({page.units}), {span}, of {len(tally.days)} published days."
-        atlas.add(page, f"days_above_{year}", maps, "YlOrRd", f"Days, {span}", caption, least_span=5)
+        scale = Ramp("YlOrRd", 0, float(tally.above.max(initial=5)))
+        atlas.add(f"days_above_{year}", maps, scale, f"Days, {span}", caption)
         for zone in (each.during(tally.days[0], tally.days[-1]) for each in zones):
             by_people = zone.footprint.has_people
             row = {"zone": zone.footprint.name, "year": year, "days": len(tally.days)}

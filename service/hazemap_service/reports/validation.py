@@ -34,16 +34,10 @@ _FEWEST_READINGS = 30
 
 
 def describe_validation(
-    page: Page,
-    project: Project,
-    archive: Archive,
-    catalogue: Catalogue,
-    atlas: Atlas,
-    days: Sequence[date],
-    region: NDArray[np.bool_],
-    readings: pd.DataFrame,
+    atlas: Atlas, project: Project, days: Sequence[date], region: NDArray[np.bool_], readings: pd.DataFrame
 ) -> None:
     """`readings` are those of the `days` within the `region`, with their held-out estimates."""
+    page, archive, catalogue = atlas.page, atlas.archive, atlas.catalogue
     cards, sentences = _cards(page, project, catalogue, days)
     monitors, tested = _monitors(archive, catalogue, days), readings.dropna(subset="predicted")
     newest: Card = next(reversed(cards.values()), {}).get("validation", {})

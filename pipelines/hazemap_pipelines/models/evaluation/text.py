@@ -21,7 +21,7 @@ def aligned(cells: Sequence[Sequence[str]], labels: int = 1) -> str:
     """The first `labels` columns stand to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ([f"{cell:{'<' if at < labels else '>'}{widths[at]}}" for at, cell in enumerate(line)] for line in cells)
-    return "\n".join(map("  ".join, lines))
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def _table(corner: str, lines: Sequence[tuple[str, str, Mapping[str, Any]]], about: Mapping[str, Any]) -> str:

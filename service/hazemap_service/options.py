@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
+import inspect
 import logging
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, is_dataclass
 from datetime import date
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +18,7 @@ from hazemap.periods import parse_day
 from hazemap_service.logs import logs_are_json
 
 if TYPE_CHECKING:
+    from hazemap.project import Project
     from hazemap_pipelines.workers import Workers
 
 
@@ -40,6 +44,7 @@ PollutantName = Annotated[
     str | None, typer.Option("--pollutant", metavar="NAME", help="pm25, pm10, no2, o3, so2 or co.", show_default="pm25")
 ]
 Partial = Annotated[bool, typer.Option("--partial", help="Allow a mean of under three quarters of the days.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 Encoding = Annotated[
     str | None, typer.Option("--encoding", metavar="NAME", help="Of CSV files, such as cp1250. Default: detected.")
 ]
@@ -51,6 +56,48 @@ DatumName = Annotated[
 ]
 
 HERE = Path()
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of a parameter that is a dataclass as options, and hand them to the command as that value."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        values = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}
+        command(**given, **values)
+
+    options = (option for each in own for option in (members[each.name].values() if each.name in groups else [each]))
+    flat.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in options])  # type: ignore[attr-defined]
+    return flat
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The options of every command that has workers go through a project's days."""
+
+    project: ProjectPath = HERE
+    start: Start = None
+    end: End = None
+    workers: WorkerCount = None
+    scheduler: Scheduler = None
+    as_json: AsJson = False
+
+    def load(self) -> "Project":
+        from hazemap.project import Project
+
+        return Project.load(self.project)
+
+    def start_workers(self) -> "Workers":
+        return start_workers(self.workers, self.scheduler)
+
+    def print(self, result: object, text: str) -> None:
+        if self.as_json:
+            print_json(result)
+        else:
+            print(text)
 
 
 def parse_box(text: str) -> tuple[float, float, float, float]:

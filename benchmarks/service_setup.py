@@ -81,9 +81,9 @@ class Scene:
         return [f"{tile.z}/{tile.x}/{tile.y}" for tile in tiles]
 
 
-def districts(box: tuple[float, float, float, float], count: int) -> list[shapely.Geometry]:
+def districts(box: tuple[float, float, float, float], count: int, seed: int = 1) -> list[shapely.Geometry]:
     """Polygons that share out a box, with a vertex every half cell."""
-    seeds = shapely.multipoints(np.random.default_rng(1).uniform(box[:2], box[2:], (count, 2)))
+    seeds = shapely.multipoints(np.random.default_rng(seed).uniform(box[:2], box[2:], (count, 2)))
     cells = shapely.get_parts(shapely.voronoi_polygons(seeds, extend_to=shapely.box(*box)))
     return list(shapely.segmentize(shapely.intersection(cells, shapely.box(*box)), 0.005))
 

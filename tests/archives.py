@@ -5,13 +5,14 @@ from datetime import date, timedelta
 import numpy as np
 import orjson
 
-from hazemap.analysis.mean_intervals import ErrorModel, pool_cells, pooled_mean
+from hazemap.analysis.mean_intervals import ErrorModel, pool_cells, pooled_mean, zone_pairs
 from hazemap.archive.catalogue import DayEntry, Description
 from hazemap.archive.cog import encode_cog
 from hazemap.archive.variables import APPLICABILITY, POPULATION, Product, day_variables
 from hazemap.archive.writer import ArchiveWriter, stage_day
 from hazemap.grid import Grid
 from hazemap.pollutants import POLLUTANTS
+from hazemap_pipelines.production.zone_sums import update_zone_sums
 
 ERROR_MODEL = ErrorModel(0.6, 0.05, 0.6, 0.5, 30.0, 0.2, 0.9, 80.0, 40.0, 365.0)
 
@@ -61,9 +62,11 @@ def publish(store, description, days, population=None, zones=None, error_model=N
         if assets:
             writer.set_assets(assets)
         writer.update_cube(date.max)
+        update_zone_sums(writer)
         writer.clean_up(grace_seconds=3600)
 
 
 def zone_mean(model, daily, days, weights, lon, lat):
     """From the cells taken one by one."""
-    return pooled_mean(model, *pool_cells(daily, days, weights), lon, lat)
+    pooled, count, errors = pool_cells(daily, days, weights)
+    return pooled_mean(model, pooled, count, *zone_pairs(errors, lon, lat, [model.lasting_km, model.passing_km]))

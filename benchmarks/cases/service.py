@@ -12,12 +12,14 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import httpx
 import numpy as np
+import orjson
 import pyproj
 import rasterio
 import xarray as xr
@@ -28,6 +30,9 @@ from PIL import Image
 import hazemap
 from benchmarks.service_setup import BTH, Scene, cpu_seconds, districts, send
 from benchmarks.timing import Row, best_of
+from hazemap.archive.writer import ArchiveWriter
+from hazemap_pipelines.production.zone_sums import update_zone_sums
+from tests.archives import stage
 from tests.processes import free_port, listening, running, wait_for
 from tests.servers import Server, server
 
@@ -139,13 +144,18 @@ def _zonal(ours: Server, scene: Scene) -> Iterator[Row]:
     """Thirteen districts: means of the estimate and of its bounds, by area and by people, and the observed share.
 
     Only hazemap's time includes HTTP, and the narrowing of the bounds to those of a mean. It keeps no answers.
+    The project's own districts have their daily sums stored at publication, at the cost in the first row's notes.
+    Those that are `posted` are thirteen others, of which nothing is stored.
     """
     archive, grid = hazemap.open(scene.store.location), scene.grid
-    zones = [{"type": "Feature", "geometry": zone} for zone in archive.zones(archive.catalogue).values()]
+    named, posted = (
+        [{"type": "Feature", "geometry": zone.__geo_interface__} for zone in districts(BTH, 13, seed)]
+        for seed in (1, 2)
+    )
     # The server keeps the population in memory too.
     people = NumPyRasterSource(archive.population(archive.catalogue), *grid.bounds, name="people")
 
-    def peer(cogs: list[str]) -> dict[str, np.ndarray]:
+    def peer(zones: list[dict], cogs: list[str]) -> dict[str, np.ndarray]:
         # All days in one call, so that each district's coverage is found once.
         pm25, bounds, observed = [], [], []
         for index, cog in enumerate(cogs):
@@ -171,16 +181,38 @@ def _zonal(ours: Server, scene: Scene) -> Iterator[Row]:
         means = {"pm25": table("p{}_mean") / 10, "pm25_population": table("p{}_people") / 10}
         return means | {"observed_share": table("o{}_mean")}
 
-    days = _cogs(scene)
-    for case, chosen in (("zonal", days), ("zonal-day", days[:1])):
-        path = f"/zonal?start={chosen[0][0]}&end={chosen[-1][0]}"
-        our_time, answer = best_of(lambda path=path: _get(ours, path))
-        their_time, expected = best_of(lambda chosen=chosen: peer([cog for _, cog in chosen]))
-        differences = {
+    def ask(zones: list[dict], span: dict[str, str]) -> httpx.Response:
+        body = None if zones is named else collection
+        return _CLIENT.request("POST" if body else "GET", f"{ours.url}/zonal", params=span, content=body)
+
+    collection = orjson.dumps({"type": "FeatureCollection", "features": posted})
+    notes, days = _cost_of_storing(scene), _cogs(scene)
+    for (case, zones), (ending, chosen) in product(
+        (("zonal", named), ("zonal-posted", posted)), (("", days), ("-day", days[:1]))
+    ):
+        our_time, answer = best_of(partial(ask, zones, {"start": chosen[0][0], "end": chosen[-1][0]}))
+        their_time, expected = best_of(partial(peer, zones, [cog for _, cog in chosen]))
+        notes |= {
             f"largest_difference_of_{name}": np.abs([zone[name] for zone in answer.json()["zones"]] - values).max()
             for name, values in expected.items()
         }
-        yield Row(case, our_time, "exactextract, same COGs", their_time, {"days": len(chosen), **differences})
+        yield Row(case + ending, our_time, "exactextract, same COGs", their_time, {"days": len(chosen), **notes})
+        notes = {}
+
+
+def _cost_of_storing(scene: Scene) -> dict[str, float]:
+    """The zones' sums of all days, and then of one revised day, beside the rest of writing and publishing that day."""
+    with ArchiveWriter.locked(scene.store) as writer:
+        writer.commit(replace(writer.catalogue, zone_sums={}))
+        all_days, _ = best_of(partial(update_zone_sums, writer), 1)
+
+        def revise() -> None:
+            day = writer.catalogue.last_day
+            writer.publish({day: stage(scene.store, scene.description, day, **scene.day(0, version=1))})
+            writer.update_cube(day)
+
+        rest, one_day = (best_of(step, 1)[0] for step in (revise, partial(update_zone_sums, writer)))
+    return {"seconds_to_store_all_days": all_days, "to_store_one_day": one_day, "to_publish_one_day": rest}
 
 
 def _points(rivals: Rivals, scene: Scene, folder: Path) -> Iterator[Row]:

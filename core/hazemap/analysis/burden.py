@@ -157,6 +157,6 @@ def _baseline_deaths(
 
 def _exposed(footprint: Footprint, deaths: ByAge | None, means: Values) -> Exposed | None:
     """None where nobody lives on a cell with an estimate."""
-    concentration, people = means[footprint.rows, footprint.columns], footprint.weights[..., 1]
+    concentration, people = means[footprint.rows, footprint.columns], footprint.weights[1]
     known = np.isfinite(concentration) & (people > 0)
     return Exposed(deaths, concentration[known], people[known]) if deaths and known.any() else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from hazemap.archive.variables import NODATA, AodGap, Packed, Values
 from hazemap.grid import CELLS_PER_DEGREE, STEP, Grid
@@ -28,7 +29,7 @@ class Footprint:
     rows: slice
     columns: slice
     weights: Values
-    """The km2 of each cell that lie in the zone, and their people where those are known, as (row, column, kind)."""
+    """The km2 of each cell that lie in the zone, and their people where those are known, as (kind, row, column)."""
 
     @classmethod
     def of(cls, name: str, outline: shapely.Geometry, grid: Grid, density: Values | None) -> "Footprint":
@@ -36,36 +37,42 @@ class Footprint:
         window = grid.overlap(outline.bounds) or (slice(0, 0), slice(0, 0))
         areas = cell_areas(outline, grid.window(*window))
         kinds = [areas] if density is None else [areas, areas * np.fmax(density[window], 0)]
-        return cls(name, area_km2(outline), *window, np.stack(kinds, axis=-1))
+        return cls(name, area_km2(outline), *window, np.stack(kinds))
 
     @classmethod
     def united(cls, name: str, parts: Sequence["Footprint"], grid: Grid) -> "Footprint":
         """Of zones that do not overlap."""
-        weights = np.zeros((*grid.shape, parts[0].weights.shape[-1]), np.float32)
+        weights = np.zeros((len(parts[0].weights), *grid.shape), np.float32)
         for part in parts:
-            weights[part.rows, part.columns] += part.weights
+            weights[:, part.rows, part.columns] += part.weights
         return cls(name, sum(part.area for part in parts), slice(0, grid.height), slice(0, grid.width), weights)
 
     def holding(self, people: float) -> "Footprint":
         """With so many people, spread as those that it has are, or else evenly."""
-        areas, own = self.weights[..., 0], self.weights[..., -1]
+        areas, own = self.weights[0], self.weights[-1]
         pattern = own if own.any() else areas
         spread = pattern * np.float32(people / (pattern.sum(dtype=np.float64) or 1))
-        return replace(self, weights=np.stack([areas, spread], axis=-1))
+        return replace(self, weights=np.stack([areas, spread]))
+
+    @property
+    def digest(self) -> int:
+        """The same for footprints whose sums are the same."""
+        place = repr((self.rows.start, self.columns.start, self.weights.shape)).encode()
+        return xxh3_64_intdigest(self.weights.ravel().data, seed=xxh3_64_intdigest(place))
 
     @property
     def people(self) -> float:
-        return float(self.weights[..., 1].sum(dtype=np.float64))
+        return float(self.weights[1].sum(dtype=np.float64))
 
     @property
     def has_people(self) -> bool:
-        return bool(self.weights.shape[-1] > 1)
+        return len(self.weights) > 1
 
     def mean(self, values: NDArray[Any]) -> float:
         """Of a map, over the cells that have a value; by people where they are known."""
         own = values[self.rows, self.columns]
         known = np.isfinite(own)
-        weights = self.weights[..., -1][known].astype(np.float64)
+        weights = self.weights[-1][known].astype(np.float64)
         return float(own[known] @ weights / weights.sum()) if weights.any() else np.nan
 
 
@@ -137,8 +144,8 @@ class DailyCells:
         return cls(terms, np.asarray(estimated.any(axis=0)), unbounded)
 
     def weighted_sums(self, window: tuple[slice, slice], weights: Values) -> NDArray[np.float64]:
-        """Of each term, as (term, day, kind of weight), from weights as (row, column, kind)."""
-        every = np.ascontiguousarray(weights.reshape(-1, weights.shape[-1]).T)
+        """Of each term, as (term, day, kind of weight), from weights as (kind, row, column)."""
+        every = weights.reshape(len(weights), -1)
         mapped, step = every * self.mapped[window].ravel(), max(_VALUES_PER_STEP // every.shape[1], 1)
         sums = np.empty((SUMS, len(self.terms[0]), len(every)))
         for total, term, kinds in zip(sums, self.terms, [mapped] * 3 + [every] * 3, strict=True):

@@ -105,9 +105,8 @@ def daily_of(model: ErrorModel, mean: Floats, days: ArrayLike) -> Floats:
     return _scaled(mean, 1 / factor)
 
 
-def pooled_mean(model: ErrorModel, pooled: Floats, days: ArrayLike, errors: Floats, lon: Floats, lat: Floats) -> Floats:
-    """The weighted mean over some cells, from what `pool_cells` gives."""
-    lasting, passing = zone_pairs(errors, lon, lat, [model.lasting_km, model.passing_km])
+def pooled_mean(model: ErrorModel, pooled: Floats, days: ArrayLike, lasting: Pairs, passing: Pairs) -> Floats:
+    """The weighted mean over some places, from the plain one and their pairs at the model's two reaches."""
     return _scaled(pooled, narrowing(model, relative_width(pooled), days, lasting, passing))
 
 
@@ -120,25 +119,55 @@ def pool_cells(daily: Floats, days: ArrayLike, weights: Floats) -> tuple[Floats,
 
 
 def zone_pairs(errors: Floats, lon: Floats, lat: Floats, reaches_km: list[Any]) -> list[Pairs]:
-    """For each reach. The cells are gathered into at most 300 squares, which makes their number immaterial."""
-    if not len(lon):
-        return [ONE_PLACE for _ in reaches_km]
-    x, y = lon * KM_PER_DEGREE * np.cos(np.radians(np.mean(lat))), lat * KM_PER_DEGREE
-    side = max(np.ptp(x) / _BINS_A_SIDE, np.ptp(y) / _BINS_A_SIDE, _SMALLEST_BIN_KM)
-    square = ((x - x.min()) // side * (_BINS_A_SIDE + 1) + (y - y.min()) // side).astype(np.int16)
-    order = np.argsort(square, kind="stable")
+    """For each reach. The places are gathered into at most 300 squares, which makes their number immaterial."""
+    side, across, up = _squares(lon, lat, np.mean(lat))
+    order = np.argsort(square := across * (_BINS_A_SIDE + 1) + up, kind="stable")
     _, starts, counts = np.unique(square[order], return_index=True, return_counts=True)
     east, north = (np.add.reduceat(degrees[order], starts, dtype=np.float64) / counts for degrees in (lon, lat))
-    east, north = east.astype(np.float32), north.astype(np.float32)  # to a metre, and several times quicker
-    km = _distance_km(east[:, None], north[:, None], east, north)
+    shares = _shares(errors + 1e-30)  # places without any width count alike
+    gathered = np.add.reduceat(shares[..., order], starts, axis=-1)
+    return _pairs((shares**2).sum(axis=-1), gathered, east, north, side, reaches_km)
+
+
+def window_pairs(errors: Floats, lons: Floats, lats: Floats, reaches_km: list[Any]) -> list[Pairs]:
+    """The same, many times quicker, for cells as (kind, row, column). Those where the first kind is 0 are left out.
+
+    The results have an axis for the kinds, and a last one for the reaches' own.
+    """
+    counted = (errors[0] > 0).astype(np.float32)
+    in_row, in_column = counted.sum(axis=1), counted.sum(axis=0)
+    if not in_row.any():
+        return [ONE_PLACE for _ in reaches_km]
+    side, *bins = _squares(lons[in_column > 0], lats[in_row > 0], np.average(lats, weights=in_row))
+    # Which column of squares each column of cells lies in, and likewise for rows.
+    across, up = (np.zeros((len(cells), _BINS_A_SIDE + 1), np.float32) for cells in (lons, lats))
+    across[in_column > 0, bins[0]] = up[in_row > 0, bins[1]] = 1
+    counts = (by_row := up.T @ counted) @ across
+    east, north = by_row * lons @ across, up.T * lats @ (counted @ across)
+    used, gathered = counts > 0, up.T @ errors @ across
+    with np.errstate(invalid="ignore"):
+        same = np.vecdot(errors, errors).sum(axis=-1) / gathered.sum(axis=(1, 2)) ** 2
+    centres = east[used] / counts[used], north[used] / counts[used]
+    return _pairs(same[:, None], _shares(gathered[:, None, used]), *centres, side, reaches_km)
+
+
+def _squares(lon: Floats, lat: Floats, middle_lat: Any) -> tuple[float, NDArray[np.int16], NDArray[np.int16]]:
+    """Their side in km, the column of each longitude, and the row of each latitude."""
+    x, y = lon * KM_PER_DEGREE * np.cos(np.radians(middle_lat)), lat * KM_PER_DEGREE
+    side = max(np.ptp(x) / _BINS_A_SIDE, np.ptp(y) / _BINS_A_SIDE, _SMALLEST_BIN_KM)
+    return side, ((x - x.min()) // side).astype(np.int16), ((y - y.min()) // side).astype(np.int16)
+
+
+def _pairs(same: Floats, shares: Floats, lon: Floats, lat: Floats, side: float, reaches_km: list[Any]) -> list[Pairs]:
+    """From the shares and the centres of squares."""
+    lon, lat = lon.astype(np.float32), lat.astype(np.float32)  # to a metre, and several times quicker
+    km = _distance_km(lon[:, None], lat[:, None], lon, lat)
     np.fill_diagonal(km, within := _ACROSS_SQUARE * side)
-    shares = _shares(errors + 1e-30)  # cells without any width count alike
-    same, gathered = (shares**2).sum(axis=-1), np.add.reduceat(shares[..., order], starts, axis=-1)
 
     def pairs(reach_km: Any) -> Pairs:
         apart = np.full(np.shape(same), np.nan)
         for reach in np.unique(reach_km):
-            total = (gathered @ _correlation(km, float(reach)) * gathered).sum(axis=-1)
+            total = (shares @ _correlation(km, float(reach)) * shares).sum(axis=-1)
             apart = np.where(reach_km == reach, total - same * _correlation(within, reach), apart)
         return Pairs(same, apart)
 

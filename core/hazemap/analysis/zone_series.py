@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
-from itertools import groupby, product, zip_longest
+from itertools import compress, groupby, product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from hazemap.analysis.exceedance import exceedance_probability
 from hazemap.analysis.footprints import SUMS, DailyCells, Footprint
-from hazemap.analysis.mean_intervals import pooled_mean
+from hazemap.analysis.mean_intervals import pooled_mean, window_pairs
+from hazemap.analysis.stored_sums import StoredSums, keys_of_sums
 from hazemap.aqi import INDICES
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import AQI, AQI_POLLUTANT
@@ -102,9 +103,9 @@ class ZoneSeries:
             pooled = np.append(daily, daily.sum(axis=-1, where=valid, keepdims=True) / count, axis=-1)
         days = np.array(self.days, "datetime64[D]")
         model = self.catalogue.error_model(np.append(days, days[0]), np.append(days, days[-1]))
-        rows, columns = np.nonzero(self.mapped & (zone.weights[..., 0] > 0))
-        places = zone.weights[rows, columns].T[:, None], grid.lons[zone.columns][columns], grid.lats[zone.rows][rows]
-        return np.asarray(pooled_mean(model, pooled, np.append(valid, count, axis=-1), *places), np.float64)
+        cells = zone.weights * self.mapped, grid.lons[zone.columns], grid.lats[zone.rows]
+        pairs = window_pairs(*cells, [model.lasting_km, model.passing_km])
+        return np.asarray(pooled_mean(model, pooled, np.append(valid, count, axis=-1), *pairs), np.float64)
 
     def _rounded(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
         """To one decimal more than the maps have."""
@@ -134,21 +135,47 @@ def zone_series(
     unpublished = np.array([day not in catalogue.days for day in days])
 
     def added_up(zones: list[ZoneSeries]) -> list[ZoneSeries]:
-        for group in _read_together([each for each in zones if each.footprint.weights.size]):
-            _add_up(archive, catalogue, group, days, proceed)
+        by_due_days: dict[bytes, list[ZoneSeries]] = {}
+        for zone, due in zip(zones, ~unpublished & ~_take_stored(archive, catalogue, zones, days), strict=True):
+            if due.any() and zone.mapped.size:
+                by_due_days.setdefault(due.tobytes(), []).append(zone)
+        for flags, alike in by_due_days.items():
+            for group in _read_together(alike):
+                _add_up(archive, catalogue, group, list(compress(days, flags)), proceed)
         return zones
 
     batch: list[ZoneSeries] = []
     numbers = 0
     for footprint in footprints:
         proceed()
-        sums = np.zeros((SUMS, len(days), footprint.weights.shape[-1]))
+        sums = np.zeros((SUMS, len(days), len(footprint.weights)))
         sums[:, unpublished] = np.nan
-        batch.append(ZoneSeries(catalogue, footprint, days, sums, np.zeros(footprint.weights.shape[:2], bool)))
+        batch.append(ZoneSeries(catalogue, footprint, days, sums, np.zeros(footprint.weights.shape[1:], bool)))
         if (numbers := numbers + footprint.weights.size + sums.size) > _NUMBERS_PER_BATCH:
             yield from added_up(batch)
             batch, numbers = [], 0
     yield from added_up(batch)
+
+
+def _take_stored(
+    archive: Archive, catalogue: Catalogue, zones: Sequence[ZoneSeries], days: list[date]
+) -> NDArray[np.bool_]:
+    """Fill in the sums that were stored at publication. Returns which those are, as (zone, day)."""
+    taken, digests = np.zeros((len(zones), len(days)), bool), [zone.footprint.digest for zone in zones]
+    revisions = [entry.revision if entry else "" for entry in map(catalogue.days.get, days)]
+    for key in keys_of_sums(catalogue, days[0], days[-1]):
+        if not (stored := StoredSums.load(archive.store, key)):
+            continue
+        rows = dict(zip(stored.zones.tolist(), stored.sums, strict=True))
+        if rows.keys().isdisjoint(digests):  # the other files are of the same zones
+            break
+        _, wanted, held = np.intersect1d(revisions, stored.revisions, return_indices=True)
+        mapped = np.unpackbits(stored.mapped, 1).view(bool)
+        for zone, digest, own in zip(zones, digests, taken, strict=True):
+            if digest in rows and len(held):
+                zone.sums[:, wanted], own[wanted] = rows[digest][:, held], True
+                zone.mapped[:] |= mapped[zone.footprint.rows, zone.footprint.columns]
+    return taken
 
 
 def _window_of(zones: Sequence[ZoneSeries]) -> tuple[slice, slice]:
@@ -165,39 +192,39 @@ def _read_together(zones: list[ZoneSeries]) -> list[list[ZoneSeries]]:
         return int((rows.stop - rows.start + CHUNK[1]) * (columns.stop - columns.start + CHUNK[2]))
 
     apart = [[each] for each in zones]
-    return [zones] if zones and cost(zones) < sum(map(cost, apart)) else apart
+    return [zones] if cost(zones) < sum(map(cost, apart)) else apart
 
 
 def _add_up(
     archive: Archive, catalogue: Catalogue, zones: Sequence[ZoneSeries], days: list[date], proceed: Callable[[], None]
 ) -> None:
-    """Reads follow the cube's chunks, so that none is decoded twice."""
+    """Of some of the zones' days. Reads follow the cube's chunks, so that none is decoded twice."""
     rows, columns = _window_of(zones)
     (height, width), origin = catalogue.grid.window(rows, columns).shape, catalogue.cube_start or days[0]
     span = CHUNK[0] * max(_VALUES_PER_READ // (CHUNK[0] * height * width), 1)
     band = CHUNK[1] * max(_VALUES_PER_READ // (min(span, len(days)) * CHUNK[1] * width), 1)
     names = [*(catalogue.product.name + bound for bound in BOUNDED), "aod_gap"]
-    spans = groupby((day for day in days if day in catalogue.days), lambda day: (day - origin).days // span)
-    ends = [(own[0], own[-1]) for own in (list(group) for _, group in spans)]
+    spans = [list(own) for _, own in groupby(days, lambda day: (day - origin).days // span)]
     strips = [
         _common(slice(edge, edge + band), rows) for edge in range(rows.start - rows.start % CHUNK[1], rows.stop, band)
     ]
 
-    def add(cells: DailyCells, strip: slice, part: slice) -> None:
+    def add(cells: DailyCells, strip: slice, due: list[date]) -> None:
+        read, wanted = ([(day - first).days for day in due] for first in (due[0], zones[0].days[0]))
         for zone in zones:
             if (shared := _common(strip, zone.footprint.rows)).start < shared.stop:
                 window = _within(shared, strip), _within(zone.footprint.columns, columns)
                 own = _within(shared, zone.footprint.rows)
                 zone.mapped[own] |= cells.mapped[window]
-                zone.sums[:, part] += cells.weighted_sums(window, zone.footprint.weights[own])
+                zone.sums[:, wanted] += cells.weighted_sums(window, zone.footprint.weights[:, own])[:, read]
 
     # One strip is added up while the next is read. The last needs no other thread.
-    steps, adding = list(product(ends, strips)), None
+    steps, adding = list(product(spans, strips)), None
     with ThreadPoolExecutor(1) as thread:
-        for number, ((first, last), strip) in enumerate(steps, 1):
+        for number, (due, strip) in enumerate(steps, 1):
             proceed()
-            cells = DailyCells.of(*archive.read_days(names, first, last, (strip, columns), catalogue).stored.values())
-            work = partial(add, cells, strip, slice((first - days[0]).days, (last - days[0]).days + 1))
+            block = archive.read_days(names, due[0], due[-1], (strip, columns), catalogue)
+            work = partial(add, DailyCells.of(*block.stored.values()), strip, due)
             if adding:
                 adding.result()
             if number < len(steps):

@@ -38,7 +38,7 @@ from hazemap.storage import Store
 
 FORMAT_VERSION = 2
 CATALOGUE_KEY = "catalogue.json"
-REVISION_KEY = r"((days|periods|forecasts)/\d{4}|assets)/[\w-]+\.[0-9a-f]{16}\.(tif|json|geojson|sums)"
+REVISION_KEY = r"((days|periods|forecasts)/\d{4}|assets)/[\w-]+\.[0-9a-f]{16}\.(tif|json|geojson|sums|npz)"
 """Both follow the product's folder."""
 
 LATEST = "latest"
@@ -218,6 +218,8 @@ class Catalogue:
     assets: dict[str, Key] = field(default_factory=dict)
     """Keys of the `population` COG and the `zones` GeoJSON, where the project has them."""
     assets_fingerprint: str = ""
+    zone_sums: dict[int, Key] = field(default_factory=dict)
+    """By slab, the key of its `StoredSums`."""
     rejected: dict[date, str] = field(default_factory=dict)
     """Days whose newest map was held back as implausible, and why."""
     retired: dict[Key, float] = field(default_factory=dict)
@@ -343,7 +345,8 @@ class Catalogue:
         for issued, leads in self.forecasts.items():
             revisions |= {forecast_label(issued, lead): entry.revision for lead, entry in leads.items()}
         cogs = (self.product.cog_key(label, revision) for label, revision in revisions.items() if revision)
-        return {file for key in (*cogs, *self.assets.values()) for file in files_of(key, sums=self.has_checksums)}
+        assets = *self.assets.values(), *self.zone_sums.values()
+        return {file for key in (*cogs, *assets) for file in files_of(key, sums=self.has_checksums)}
 
     def slab_days(self, start: date, slab: int) -> list[date]:
         """The published days in one slab of a cube that begins at `start`."""

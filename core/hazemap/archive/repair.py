@@ -68,7 +68,9 @@ def repair(writer: ArchiveWriter, damage: Collection[str]) -> set[date]:
             if any(shard.key in damage for shard in cube.shards(day_variables(old.product), [slab])):
                 pending.update(old.slab_days(start, slab))
     made_from = "" if labels_among(old, damage, "assets") else old.assets_fingerprint
-    if (new := replace(old, forecasts=forecasts, pending=sorted(pending), assets_fingerprint=made_from)) != old:
+    sums = {slab: key for slab, key in old.zone_sums.items() if key not in damage}
+    new = replace(old, forecasts=forecasts, pending=sorted(pending), assets_fingerprint=made_from, zone_sums=sums)
+    if new != old:
         writer.commit(new)
     return days
 

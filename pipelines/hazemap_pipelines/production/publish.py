@@ -25,6 +25,7 @@ from hazemap_pipelines.production.pollutants import EachPollutant, merged
 from hazemap_pipelines.production.repair import hold_back
 from hazemap_pipelines.production.settled import SettledMonths
 from hazemap_pipelines.production.writers import Writers, writing
+from hazemap_pipelines.production.zone_sums import update_zone_sums
 from hazemap_pipelines.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -124,6 +125,7 @@ def _publish(
         _map_and_publish(inputs, plan.to_map, writer, workers, report)
     writer.update_cube(project.settings.period.start)
     update_assets(inputs, writer, workers)
+    update_zone_sums(writer, workers.map)
     sound = _check_afterwards(inputs, writer, damage, report)
     writer.clean_up(timedelta(project.settings.production.keep_revisions_days).total_seconds())
     outdated = {*held, *plan.unbuilt, *plan.without_inputs, *plan.kept, *writer.catalogue.rejected}

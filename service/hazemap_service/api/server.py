@@ -10,6 +10,7 @@ from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
+from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
 from hazemap.archive.reader import Archive
@@ -87,6 +88,7 @@ def _start_worker(
     if json_logs is not None:  # a process of its own
         configure_logs(as_json=json_logs)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    threadpool_limits(1)  # the products are small, and BLAS's threads would spin on the cores of other requests
     gc.freeze()  # a large body sets off full collections, which stop every thread; they now skip the libraries
     archives, resources = {name: Archive(store) for name, store in stores.items()}, Resources(cache_bytes)
     if "" in archives:

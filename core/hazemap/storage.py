@@ -19,6 +19,7 @@ from hazemap.errors import SettingError, StoreError
 PARTIAL_SUFFIX = ".partial"
 LEFTOVER_KEY = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial|.*\.__lock")
 """What a killed write leaves: a store's own, or tensorstore's."""
+_PART_SECONDS = 5
 _HIDDEN = (".", "~$", "Thumbs.db", "desktop.ini")
 
 
@@ -195,6 +196,26 @@ class Store:
         with Path(self.address(key)).open("rb", buffering=0) as file:
             file.seek(start, os.SEEK_END if start < 0 else os.SEEK_SET)
             return file.read(-1 if stop is None else stop - start)
+
+    def read_part(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
+        """The same for the many small reads of a tile. On S3, tensorstore takes a fifth of s3fs's time over each.
+
+        Only s3fs tells a short file from an outage, so whatever fails is asked of it.
+        """
+        if self.remote:
+            with suppress(ValueError, TimeoutError):
+                found = self._parts.read(key, byte_range=slice(start, stop)).result(timeout=_PART_SECONDS)
+                if found.state == "value":
+                    return bytes(found.value)
+        return self.read(key, start, stop)
+
+    @cached_property
+    def _parts(self) -> Any:
+        import tensorstore
+
+        retries = tensorstore.Context({"s3_request_retries": {"max_retries": 1, "initial_delay": "10ms"}})
+        with _reaching(self.location):
+            return tensorstore.KvStore.open(self.kvstore(), context=retries).result()
 
     def stat(self, key: str) -> StoredFile | None:
         """Size and version of a file, or None if there is none."""

@@ -6,7 +6,7 @@ Colouring goes between them, where the array is smallest.
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
 from types import EllipsisType
 from typing import Protocol
 
@@ -56,7 +56,7 @@ class View(Protocol):
         """Longitude and latitude of a pixel's centre."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Axis:
     """The pixels along one side of an image."""
 
@@ -99,15 +99,22 @@ class Axis:
         central = positions[1::2][covered].clip(first, stop - 1).astype(np.intp) - first
         return cls(centres, slice(first, stop), source, csr_array(parts, shape=(len(central), stop - first)), central)
 
-    def sampled(self, count: int) -> "Axis":
-        """The same for `count` values that stand for its cells."""
-        if count == (cells := self.cells.stop - self.cells.start):
-            return self
-        nearest = (2 * np.arange(cells) + 1) * count // (2 * cells)
-        own = eye_array(cells, dtype=np.float32, format="csr") if self.weights is None else self.weights
-        weights = csr_array((own.data.copy(), nearest[own.indices], own.indptr.copy()), shape=(own.shape[0], count))
-        weights.sum_duplicates()
-        return replace(self, weights=weights, central=nearest[self.central])
+    @cached_property
+    def lengths(self) -> Values:
+        """The cells behind each shrunk value."""
+        return np.ones(1, np.float32) if self.weights is None else np.asarray(self.weights.sum(axis=1))
+
+
+@lru_cache(maxsize=256)
+def _sampled(axis: Axis, count: int) -> Axis:
+    """The axis for `count` values that stand for its cells."""
+    if count == (cells := axis.cells.stop - axis.cells.start):
+        return axis
+    nearest = (2 * np.arange(cells) + 1) * count // (2 * cells)
+    own = eye_array(cells, dtype=np.float32, format="csr") if axis.weights is None else axis.weights
+    weights = csr_array((own.data.copy(), nearest[own.indices], own.indptr.copy()), shape=(own.shape[0], count))
+    weights.sum_duplicates()
+    return replace(axis, weights=weights, central=nearest[axis.central])
 
 
 @dataclass(frozen=True)
@@ -129,15 +136,18 @@ class Lattice:
         return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
 
     def shrink(self, values: Values, *, average: bool) -> Values:
-        rows, columns = self.rows.sampled(values.shape[0]), self.columns.sampled(values.shape[1])
+        rows, columns = _sampled(self.rows, values.shape[0]), _sampled(self.columns, values.shape[1])
         if rows.weights is None and columns.weights is None:
             return values
         if not average:
             return values[rows.central].T[columns.central].T
-        present, sums = values == values, partial(_sums, rows, columns)
-        with np.errstate(invalid="ignore"):
+        if (present := values == values).all():
+            means = _sums(rows, columns, values) / np.outer(rows.lengths, columns.lengths)
+        else:
             # No layer is negative, so this turns NaN alone into 0.
-            means = sums(np.fmax(values, np.zeros_like(values[:1]))) / sums(present.astype(np.float32))
+            sums = _sums(rows, columns, np.fmax(values, np.zeros_like(values[:1])))
+            with np.errstate(invalid="ignore"):
+                means = sums / _sums(rows, columns, present.astype(np.float32))
         # Rounded, so that the mean of equal values is that value.
         return np.ascontiguousarray(means.round(3))
 

@@ -99,7 +99,9 @@ class JointCatalogue(Catalogue):
             self._joint_editions[label] = self._join(label)
         return self._joint_editions[label]
 
-    def assemble(self, names: Sequence[str], day: Any, read: Callable[[str, list[str]], Bands]) -> Bands:
+    def assemble(
+        self, names: Sequence[str], day: Any, read: Callable[[str, list[str]], Bands], run: Callable[..., Any] = map
+    ) -> Bands:
         """Stored values of `names`, from those that `read` gives of each pollutant. `day` broadcasts against them."""
         derived, wanted, stored = self._index_variables.keys() & names, dict[str, list[str]](), Bands()
         exceedances = {each.name: each for each in self.exceedances if each.name in names}
@@ -107,8 +109,8 @@ class JointCatalogue(Catalogue):
         for name in dict.fromkeys([*names, *bounded, *(self.indexed if derived else ())]):
             if name not in derived and name not in exceedances:
                 wanted.setdefault(subject_of(name) or self.product.name, []).append(name)
-        for pollutant, own in wanted.items():
-            stored |= read(pollutant, own)
+        for bands in run(read, wanted, wanted.values()):
+            stored |= bands
         if derived:
             values = {name: self.parts[name].variables[name].unpack(stored[name]) for name in self.indexed}
             results = INDICES[str(self.description.aqi)].compute(values, day)

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache, partial
@@ -259,7 +260,8 @@ class Archive:
                 else {name: np.full(shape, NODATA, np.uint16) for name in own}
             )
 
-        return edition.catalogue.assemble(names, edition.period.start, read)
+        with ThreadPoolExecutor(len(POLLUTANTS)) as threads:
+            return edition.catalogue.assemble(names, edition.period.start, read, threads.map)
 
     def details(self, edition: Edition) -> dict[str, Any]:
         """What a day was made from: `model`, `inputs` by source, and `stations` with held-out estimates."""

@@ -78,7 +78,10 @@ def read_record(store: Store, key: str) -> bytes:
 def read_range(store: Store, key: str, start: int, stop: int) -> memoryview:
     """Some bytes of a COG."""
     index, first, last = index_of(store, key), start // PAGE_BYTES, -(-stop // PAGE_BYTES)
-    content = _read(store, key, first * PAGE_BYTES, last * PAGE_BYTES)
+    try:
+        content = store.read_part(key, first * PAGE_BYTES, last * PAGE_BYTES if last < len(index.pages) else None)
+    except OSError as error:
+        raise damaged(store, key, error) from None
     if _page_sums(content) != index.pages[first:last]:
         raise damaged(store, key, MISMATCH)
     return memoryview(content)[start - first * PAGE_BYTES : stop - first * PAGE_BYTES]
@@ -87,7 +90,7 @@ def read_range(store: Store, key: str, start: int, stop: int) -> memoryview:
 def check_file(store: Store, key: str) -> None:
     """Raise `DamagedError` unless all of a file is sound."""
     if key.endswith(".tif"):
-        read_range(store, key, 0, index_of(store, key).size + 1)
+        read_range(store, key, 0, index_of(store, key).size)
     elif key.endswith(".json"):
         read_record(store, key)
     elif key.endswith(SUMS_SUFFIX):
@@ -104,7 +107,7 @@ def index_of(store: Store, key: str) -> CogIndex:
 
 def _stored_index(store: Store, key: str) -> CogIndex | None:
     with suppress(FileNotFoundError, ValueError, TypeError):
-        if (index := CogIndex(**unseal(store.read(sibling(key, SUMS_SUFFIX))))).revision == revision_of(key):
+        if (index := CogIndex(**unseal(store.read_part(sibling(key, SUMS_SUFFIX))))).revision == revision_of(key):
             return index
     return None
 
@@ -130,8 +133,8 @@ def _page_sums(content: bytes) -> list[int]:
     return [google_crc32c.value(content[top : top + PAGE_BYTES]) for top in range(0, len(content), PAGE_BYTES)]
 
 
-def _read(store: Store, key: str, start: int = 0, stop: int | None = None) -> bytes:
+def _read(store: Store, key: str) -> bytes:
     try:
-        return store.read(key, start, stop)
+        return store.read(key)
     except OSError as error:
         raise damaged(store, key, error) from None

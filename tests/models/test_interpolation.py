@@ -19,7 +19,7 @@ from hazemap_pipelines.models.registry import get_preset
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.estimators import DefaultRegressor, IdwRegressor, KrigingRegressor
-from hazemap_pipelines.models.spatial.surfaces import Surfaces, map_tiles
+from hazemap_pipelines.models.spatial.surfaces import Surfaces, map_batches
 from tests.models.fields import PREDICTORS, bounded, cells_as_rows, scene_of
 
 
@@ -59,7 +59,7 @@ def test_tiles_reproduce_the_exact_sum_on_any_grid(width, height, north):
     weights = random.normal(size=(1, 40))
     surfaces = Surfaces(Covariance(30, 0.1, 1, 60), sites, weights - weights.mean())
     mask = random.random(grid.shape) < 0.7
-    found = map_tiles(grid, mask, 1, lambda tiles, _: surfaces.over(tiles))
+    found = map_batches(grid, mask, 1, surfaces.over)
     np.testing.assert_allclose(found[:, mask], surfaces.at(to_points(grid.lons, grid.lats[:, None])[mask]), atol=1e-5)
 
 

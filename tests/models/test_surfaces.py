@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from hazemap.grid import Grid, to_points
 from hazemap_pipelines.models.spatial.covariance import Covariance, InverseDistance, Subsets
-from hazemap_pipelines.models.spatial.surfaces import Surfaces, map_tiles
+from hazemap_pipelines.models.spatial.surfaces import Surfaces, map_batches
 
 
 def scattered(random, count):
@@ -26,7 +26,7 @@ def test_a_map_of_many_batches_is_the_sum_over_all_sites(kernel, formula):
     mask = random.random(grid.shape) < 0.05
     mask[:60, :60], mask[144:, :144] = True, False
     surfaces = Surfaces(kernel, sites, weights)
-    found = map_tiles(grid, mask, 2, lambda batch, _: surfaces.over(batch))
+    found = map_batches(grid, mask, 2, surfaces.over)
     expected = weights @ formula(cdist(sites, to_points(grid.lons, grid.lats[:, None])[mask]))
     np.testing.assert_allclose(found[:, mask], expected, atol=2e-6 * np.abs(expected).max())
     assert np.isnan(found[:, ~mask]).all()

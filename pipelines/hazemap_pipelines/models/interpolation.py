@@ -20,7 +20,7 @@ from hazemap_pipelines.models.spatial.covariance import Covariance, Factor, Inve
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 from hazemap_pipelines.models.spatial.network import CLOSENESS, Network, Readings, day_numbers, soft_distance
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places, patches_of
-from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, map_tiles
+from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, map_batches
 from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, withheld_cases
 
 _CALIBRATION_ROWS = 20_000
@@ -110,7 +110,7 @@ class _Interpolator(ABC):
 
         def estimate(patch: Patch, window: Window) -> Floats:
             field, own = self._field(network, given.only(patch.sites)), grid.window(*window)
-            return map_tiles(own, scene.mask[window], 2, lambda batch, _: np.array(field(lambda s: s.over(batch))))
+            return map_batches(own, scene.mask[window], 2, lambda batch: np.array(field(lambda s: s.over(batch))))
 
         with blas().limit(limits=1):
             found = blend_map(_patches(network, given), 2, grid, scene.mask, estimate)

@@ -33,7 +33,7 @@ from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import CLOSENESS, columns, day_numbers, soft_distance
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places
-from hazemap_pipelines.models.spatial.surfaces import Batch, Surfaces, blas, map_tiles
+from hazemap_pipelines.models.spatial.surfaces import Batch, Surfaces, blas, map_batches
 
 _FORMAT = 2
 _STACK_KEY, _BACKGROUND_KEY = "stack", "quiet"
@@ -132,7 +132,7 @@ class DefaultModel:
         """0 where the monitors represent a cell; else 1 if they are too far, 2 if they are unlike it, and 3 if both."""
         sites = to_points(*self.region.climatology.positions)
         closeness = Surfaces(CLOSENESS, sites, np.ones((1, len(sites))))
-        (km,) = map_tiles(grid, np.ones(grid.shape, bool), 1, lambda batch, _: soft_distance(closeness.over(batch)))
+        (km,) = map_batches(grid, np.ones(grid.shape, bool), 1, lambda batch: soft_distance(closeness.over(batch)))
         _, beyond = self.land_use.at((fields[name] for name in self.land_use.predictors), grid.shape)
         return np.asarray((km > self.tested_km) + 2 * (beyond > 0), np.float32)
 
@@ -166,10 +166,10 @@ class DefaultModel:
             return Estimate(*blend_map(patches, 3, scene.grid, scene.mask, estimate))
 
     def _map_of(self, kriged: KrigedDay, grid: Grid, mask: Mask, fields: Sequence[Floats]) -> Floats:
-        def estimate(batch: Batch, cells: Indices) -> Floats:
-            return self.estimate(kriged.sample(lambda surfaces: surfaces.over(batch)), gather(fields, cells).T)
+        def estimate(batch: Batch) -> Floats:
+            return self.estimate(kriged.sample(lambda surfaces: surfaces.over(batch)), gather(fields, batch.cells).T)
 
-        return map_tiles(grid, mask, 3, estimate)
+        return map_batches(grid, mask, 3, estimate)
 
     def patches(self, monitors: pd.DataFrame) -> tuple[list[Patch], Callable[[Patch], NetworkKriging]]:
         monitors, patchwork = self.land_use.added_to(monitors), Patchwork(monitors, self.region.climatology)

@@ -1,17 +1,24 @@
 """Functions of the distance between sites and points, for kriging and inverse-distance weighting.
 
-Sites are (sites, 3) and points (3, points), in km. Results are (sites, points).
+Sites are (sites, 3) and points (3, points), in km.
 """
 
 import math
 from typing import Any
 
 import numba
+import numpy as np
 
 from hazemap_pipelines.compiling import kernel
+from hazemap_pipelines.models.kernels.lanes import DOUBLE_LANES, fill_doubles, load_doubles, multiply_add, store
 
 _FAST = {"contract", "arcp"}
 _NEGLIGIBLE = 40.0
+NODES = DOUBLE_LANES
+_NEAR = 1.1  # in diagonals of a square; beyond it, the nodes give a site's part to about one in a million
+
+Shape = tuple[float, float, float, float, float]
+"""`rough_km`, `smooth_sill` and `smooth_km` of a covariance, or else `core_km` and `power` of an inverse distance."""
 
 
 @numba.njit(fastmath=_FAST)
@@ -27,27 +34,107 @@ def _decay(x: float) -> Any:
     return _fourth(_fourth(_fourth(_fourth(value))))
 
 
+@numba.njit(fastmath=_FAST, error_model="numpy")
+def _around(shape: Shape, x: float, y: float, z: float, points: Any, out: Any) -> None:
+    rough_km, smooth, smooth_km, core_km, power = shape
+    for at in range(len(out)):
+        squared = (points[0, at] - x) ** 2 + (points[1, at] - y) ** 2 + (points[2, at] - z) ** 2
+        out[at] = 1 / (squared + core_km * core_km) if power else math.sqrt(squared)
+    if smooth:
+        for at in range(len(out)):
+            out[at] = _decay(out[at] / rough_km) + smooth * (1 + out[at] / smooth_km) * _decay(out[at] / smooth_km)
+    elif not power:
+        for at in range(len(out)):
+            out[at] = _decay(out[at] / rough_km)
+    elif power == 4:
+        for at in range(len(out)):
+            out[at] *= out[at]
+    elif power != 2:
+        for at in range(len(out)):
+            out[at] **= power / 2
+
+
+@kernel(fastmath=_FAST)
+def pairs(shape: Shape, sites: Any, points: Any, out: Any) -> None:
+    """Fill (sites, points)."""
+    for site in range(len(sites)):
+        _around(shape, sites[site, 0], sites[site, 1], sites[site, 2], points, out[site])
+
+
 @numba.njit(fastmath=_FAST)
-def _squared(x: float, y: float, z: float) -> float:
-    return x * x + y * y + z * z
+def _interpolate(whole: Any, down: Any, across: Any, scratch: Any, quarter: Any) -> None:
+    """`down.T @ layer @ across` for each layer of a square."""
+    for layer in range(len(whole)):
+        for row in range(NODES):
+            total = fill_doubles(0)
+            for node in range(NODES):
+                total = multiply_add(load_doubles(across, node), whole[layer, NODES * row + node], total)
+            store(scratch, row, total)
+        for row in range(NODES):
+            total = fill_doubles(0)
+            for node in range(NODES):
+                total = multiply_add(load_doubles(scratch, node), down[node, row], total)
+            store(quarter, NODES * layer + row, total)
 
 
 @kernel(fastmath=_FAST)
-def covariances(
-    sites: Any, points: Any, level: float, rough_km: float, smooth: float, smooth_km: float, out: Any
-) -> None:
-    """A constant, plus an exponential of unit sill, plus `smooth` times a Matern 3/2."""
+def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves: Any, wanted: Any, out: Any) -> None:
+    """The (surfaces, wanted cells) sums over all sites, in a square of cells.
+
+    A distant site's part is smooth, so a lattice of 8 x 8 nodes carries it. Each square adds the sites that are far
+    from it, and hands its lattice down to its quarters, until the lattices are the cells themselves.
+
+    `squares` is (levels, 3 + surfaces, nodes). Its first level has the whole square's points and starting values.
+    `halves[level]` interpolates from the level above. `wanted` is (blocks, cells), quarter after quarter.
+    """
+    last, nodes = len(squares) - 1, squares.shape[2]
+    current, counts = np.full(last + 1, -1), np.full(last + 2, len(sites))
+    near, values, filled = np.empty((last + 2, len(sites)), np.intp), np.empty(nodes), 0
     for site in range(len(sites)):
-        x, y, z = sites[site, 0], sites[site, 1], sites[site, 2]
-        for at in range(points.shape[1]):
-            km = math.sqrt(_squared(points[0, at] - x, points[1, at] - y, points[2, at] - z))
-            rough = level + _decay(km / rough_km)
-            out[site, at] = rough + smooth * (1 + km / smooth_km) * _decay(km / smooth_km) if smooth else rough
+        near[0, site] = site
+    for block in range(len(wanted)):
+        count = 0
+        for cell in range(nodes):
+            count += wanted[block, cell]
+        for level in range(last + 1 if count else 0):
+            number = block >> 2 * (last - level)
+            if number == current[level]:
+                continue
+            current[level], counts[level + 1], square = number, 0, squares[level]
+            if level:
+                _interpolate(
+                    squares[level - 1], halves[level, number >> 1 & 1], halves[level, number & 1], values, square
+                )
+            for site in near[level, : counts[level]]:
+                if level < last and _is_near(sites, site, square):
+                    near[level + 1, counts[level + 1]] = site
+                    counts[level + 1] += 1
+                    continue
+                _around(shape, sites[site, 0], sites[site, 1], sites[site, 2], square, values)
+                for surface in range(len(weights)):
+                    weight = weights[surface, site]
+                    for row in range(NODES):
+                        at = NODES * (3 + surface) + row
+                        store(square, at, multiply_add(load_doubles(values, row), weight, load_doubles(square, at)))
+        for surface in range(len(weights) if count else 0):
+            at = np.uint64(filled)
+            if count == nodes:
+                for cell in range(np.uint64(nodes)):
+                    out[surface, at + cell] = squares[last, 3 + surface, cell]
+                continue
+            for cell in range(nodes):
+                if wanted[block, cell]:
+                    out[surface, at] = squares[last, 3 + surface, cell]
+                    at += np.uint64(1)
+        filled += count
 
 
-@kernel(fastmath=_FAST)
-def inverse_squares(sites: Any, points: Any, core_km: float, out: Any) -> None:
-    for site in range(len(sites)):
-        x, y, z = sites[site, 0], sites[site, 1], sites[site, 2]
-        for at in range(points.shape[1]):
-            out[site, at] = 1 / (_squared(points[0, at] - x, points[1, at] - y, points[2, at] - z) + core_km * core_km)
+@numba.njit(fastmath=_FAST)
+def _is_near(sites: Any, site: int, square: Any) -> bool:
+    away = one_diagonal = other_diagonal = 0.0
+    for axis in range(3):
+        first, last = square[axis, 0], square[axis, NODES**2 - 1]
+        away += (sites[site, axis] - (first + last) / 2) ** 2
+        one_diagonal += (last - first) ** 2
+        other_diagonal += (square[axis, NODES - 1] - square[axis, NODES**2 - NODES]) ** 2
+    return away < _NEAR**2 * max(one_diagonal, other_diagonal)

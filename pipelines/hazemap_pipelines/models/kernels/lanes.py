@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-WORD_LANES = 8
+WORD_LANES = DOUBLE_LANES = 8
 FLOAT_LANES = 32
 
 _compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic  # callers omit the typing context
@@ -85,7 +85,7 @@ def scale_by_low_bits(values: Any, exponents: Any) -> Any:
 
 def _multiply_add(builder: Any, *operands: Any) -> Any:
     kind = operands[0].type
-    name = f"llvm.fmuladd.v{kind.count}f32"
+    name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
     return builder.call(
         cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), operands
     )
@@ -135,6 +135,7 @@ def _accessors(lanes: Lanes) -> tuple[Any, Any]:
 
 load_words, fill_words = _accessors(Lanes(types.uint64, WORD_LANES))
 load_floats, fill_floats = _accessors(Lanes(types.float32, FLOAT_LANES))
+load_doubles, fill_doubles = _accessors(Lanes(types.float64, DOUBLE_LANES))
 
 
 @_compiled

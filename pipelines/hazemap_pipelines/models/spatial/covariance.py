@@ -1,5 +1,6 @@
 """How alike two places are, as a function of where they lie."""
 
+from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field
 from functools import lru_cache
 from typing import Self
@@ -9,7 +10,7 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from hazemap.errors import InputError
 from hazemap_pipelines.models.base import Arrays
-from hazemap_pipelines.models.kernels.distance import covariances, inverse_squares
+from hazemap_pipelines.models.kernels.distance import Shape, pairs
 from hazemap_pipelines.models.kernels.stored import read, require
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 
@@ -18,8 +19,31 @@ _FREE_MEAN = 1e5
 _SUBSETS_KEPT = 8
 
 
+class Kernel(ABC):
+    """A function of the distance between placed points, plus a constant."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> Shape: ...
+
+    @property
+    def level(self) -> float:
+        return 0
+
+    def place(self, points: Floats) -> Floats:
+        """Move (points, 3) to where the function depends on distance alone."""
+        return points
+
+    def between(self, sites: Floats, points: Floats) -> Floats:
+        """The (sites, points) values, for placed sites and points."""
+        out = np.empty((len(sites), len(points)))
+        pairs(self.shape, np.array(sites, order="C"), np.array(points.T, order="C"), out)
+        out += self.level
+        return out
+
+
 @dataclass(frozen=True)
-class Covariance:
+class Covariance(Kernel):
     """An exponential of unit sill, a Matern 3/2 for regional patterns, and a nugget for what no neighbour shares."""
 
     rough_km: float = 150.0
@@ -32,19 +56,15 @@ class Covariance:
     """Ordinary kriging. Otherwise simple kriging, which tends to zero far from the sites."""
 
     @property
+    def shape(self) -> Shape:
+        return float(self.rough_km), float(self.smooth_sill), float(self.smooth_km), 0.0, 0.0
+
+    @property
     def level(self) -> float:
         return self.free_mean * _FREE_MEAN * (1 + self.smooth_sill + self.nugget)
 
     def place(self, points: Floats) -> Floats:
-        """Move (points, 3) to where the covariance depends on distance alone."""
         return points @ self.stretch
-
-    def between(self, sites: Floats, points: Floats) -> Floats:
-        """The (sites, points) values, for placed sites and points."""
-        out = np.empty((len(sites), len(points)))
-        shape = float(self.rough_km), float(self.smooth_sill), float(self.smooth_km)
-        covariances(np.array(sites, order="C"), np.array(points.T, order="C"), self.level, *shape, out)
-        return out
 
     def among(self, sites: Floats, noise: Floats | float = 1) -> Floats:
         """The covariance of readings at placed sites. `noise` is a factor on each one's nugget."""
@@ -69,20 +89,15 @@ class Covariance:
 
 
 @dataclass(frozen=True)
-class InverseDistance:
+class InverseDistance(Kernel):
     """`(distance**2 + core_km**2) ** (-power / 2)`."""
 
     power: float
     core_km: float
 
-    def place(self, points: Floats) -> Floats:
-        return points
-
-    def between(self, sites: Floats, points: Floats) -> Floats:
-        out = np.empty((len(sites), len(points)))
-        inverse_squares(np.array(sites, order="C"), np.array(points.T, order="C"), self.core_km, out)
-        out **= self.power / 2
-        return out
+    @property
+    def shape(self) -> Shape:
+        return 0.0, 0.0, 0.0, float(self.core_km), float(self.power)
 
 
 class Factor:

@@ -14,7 +14,7 @@ from hazemap_pipelines.models.spatial.geometry import Floats, Mask
 from hazemap_pipelines.models.spatial.network import Network, TableColumns
 
 ANNUAL = -100_000
-"""The climatology enters a network as readings on days that no monitor has seen: this one, then one for each month."""
+"""The training sites enter a network with readings on this day, which no monitor has seen."""
 
 _YEAR_DAYS = 365.2425
 _SEASON_DAYS = 30.0
@@ -23,11 +23,6 @@ _PRIOR_DAYS = 5.0
 
 def year_angle(day: ArrayLike) -> Floats:
     return np.asarray(2 * np.pi * np.asarray(day) / _YEAR_DAYS)
-
-
-def monthly_day(day: int) -> int:
-    """The day in a network that holds the climatology of this day's month."""
-    return ANNUAL + 1 + int(day % _YEAR_DAYS / _YEAR_DAYS * 12)
 
 
 @dataclass(frozen=True)
@@ -87,20 +82,17 @@ class Climatology:
         return np.array([known.get(*each) for each in zip(network.stations.tolist(), network.noise, strict=True)])
 
     def columns(self, predictors: int) -> TableColumns:
-        """As readings of monitors that lack the predictors."""
-        days = (ANNUAL + np.arange(len(self.values))).repeat(len(self.stations))
-        numbers = np.full((len(days), 1 + predictors), np.nan, np.float32)
-        numbers[:, 0] = self.values.ravel()
-        lon, lat = np.tile(self.positions, len(self.values))
+        """As the readings of `ANNUAL`, from monitors that lack the predictors."""
+        sites = len(self.stations)
+        numbers = np.column_stack([self.values[0], np.full((sites, predictors), np.nan, np.float32)])
+        lon, lat = self.positions
         return TableColumns(
-            np.tile(self.stations, len(self.values)),
-            days,
-            lon,
-            lat,
-            np.zeros(len(days), bool),
-            numbers,
-            np.ones(len(days)),
+            self.stations, np.full(sites, ANNUAL), lon, lat, np.zeros(sites, bool), numbers, np.ones(sites)
         )
+
+    def on(self, day: int) -> Floats:
+        """(2, sites): the annual levels, and those of the day's month."""
+        return self.values[[0, 1 + int(day % _YEAR_DAYS / _YEAR_DAYS * 12)]]
 
     def to_arrays(self) -> Arrays:
         return {"stations": self.stations, "positions": self.positions, "normals": self.values, "noise": self.noise}

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hazemap.transform import Transform
-from hazemap_pipelines.models.default.climatology import ANNUAL, Climatology, Lasting, monthly_day
+from hazemap_pipelines.models.default.climatology import ANNUAL, Climatology, Lasting
 from hazemap_pipelines.models.default.drift import Drift
 from hazemap_pipelines.models.default.land_use import EFFECT
 from hazemap_pipelines.models.spatial.covariance import Covariance, Subsets
@@ -155,17 +155,19 @@ class NetworkKriging:
         hidden = np.zeros(_ADJACENT + count, bool) if hidden is None else hidden
         all_weights, all_known = np.zeros((Fitted.count(count), len(self.network))), np.zeros(Fitted.count(count), bool)
         weights, known = Fitted.of(all_weights), Fitted.of(all_known)
-        for at, other in enumerate((day - 1, day + 1, ANNUAL, monthly_day(day))):
+        for at, other in enumerate((day - 1, day + 1)):
             sites, values, _ = self.network.on(other).of(usable)
-            if len(sites) and not (at < _ADJACENT and hidden[at]):
+            if len(sites) and not hidden[at]:
                 weights.references[at, sites] = self._fitted.solve(sites, transformed(values))
                 known.references[at] = known.references_at_today[at] = True
         trained = self.network.on(ANNUAL).sites
-        sites, residuals = trained[usable[trained]], self.region.lasting.residuals[usable[trained]]
+        sites, residuals = trained[kept := usable[trained]], self.region.lasting.residuals[kept]
         lasting = Surfaces(self.region.lasting.covariance, self._placed_lasting[sites], np.zeros((1, len(sites))))
         if len(sites):
-            lasting.weights[0], known.lasting[:] = self._lasting.solve(sites, residuals), True
-            weights.lasting[0, sites] = self._fitted.solve(sites, residuals)
+            usual = np.vstack([residuals, transformed(self.region.climatology.on(day)[:, kept])])
+            weights.lasting[0, sites], *weights.references[_ADJACENT:, sites] = self._fitted.solve(sites, usual.T).T
+            lasting.weights[0] = self._lasting.solve(sites, residuals)
+            known.lasting[:] = known.references[_ADJACENT:] = known.references_at_today[_ADJACENT:] = True
 
         sites, z = today.sites, transformed(today.values)
         figures, slopes, plain = DayFigures(day, len(sites)), np.zeros(count), np.zeros((1, len(sites)))

@@ -126,27 +126,29 @@ def _most_likely(network: Network, days: list[_Day], count: int) -> tuple[Covari
     evidence = min(1.0, _INDEPENDENT_DAYS / max(len(days), 1))
     rows = 1 + evidence * sum(len(day.z) for day in days)
 
-    # The days of a small network take their covariances from one matrix.
-    small = len(network) <= _MOST_SITES
-    batches = [(network.points, network.noise, days)] if small else [(day.points, day.noise, [day]) for day in days]
+    # Where it saves work, all days take their covariances from one matrix.
+    together = len(network) ** 2 <= sum(len(day.z) ** 2 for day in days)
+    batches = [(network.points, network.noise, days)] if together else [(day.points, day.noise, [day]) for day in days]
 
     def deviance(numbers: Floats) -> tuple[float, Floats]:
         nudged = [_covariance(numbers + _STEP * step, axes) for step in np.eye(len(numbers))[: len(_PRIOR)]]
         covariance, variance = _covariance(numbers, axes), unit * np.exp(numbers[len(_PRIOR) :])
         total, gradient = 0.0, np.zeros(len(numbers))
         for points, noise, batch in batches:
-            shared = np.array([each.among(each.place(points), noise) for each in (covariance, *nudged)])
-            shared[1:] -= shared[0]
+            shared, *moved = (each.among(each.place(points), noise).ravel() for each in (covariance, *nudged))
+            effects = np.zeros_like(shared)
             for sites, _, z, predictors, *_ in batch:
-                own = shared.take(sites, axis=1).take(sites, axis=2) if small else shared
-                factor = Factor(own[0] + (predictors * variance) @ predictors.T)
+                own = sites if together else np.arange(len(z))
+                pairs = own[:, None] * len(points) + own
+                factor = Factor(shared.take(pairs) + (predictors * variance) @ predictors.T)
                 weights, free = factor.solve(z), len(z) - 1
                 misfit = z @ weights
                 total += 2 * np.log(factor.lower.diagonal()).sum() + free * np.log(misfit)
                 # The deviance's derivative by each element of the matrix.
                 effect = factor.invert() - weights[:, None] * (weights * (free / misfit))
-                gradient[: len(_PRIOR)] += np.vecdot(effect.ravel(), own[1:].reshape(len(nudged), -1)) / _STEP
+                effects[pairs] += effect
                 gradient[len(_PRIOR) :] += variance * (effect @ predictors * predictors).sum(axis=0)
+            gradient[: len(_PRIOR)] += (moved - shared) @ effects / _STEP
         surprise = (numbers - prior) / width
         return (evidence * total + surprise @ surprise) / rows, (evidence * gradient + 2 * surprise / width) / rows
 

@@ -35,6 +35,7 @@ _JITTER = 0.15  # in standard deviations of a feature
 _MOST_CENTRES = 256
 _KERNEL_WIDTH = 0.3
 _KERNEL_RIDGE = 1e-3
+_LEAST_GAIN = 0.002  # of the squared error
 _PRIOR_SAMPLES = 8.0  # with this many independent ones, a part gets half of the weight that the data suggest
 
 Compiler = Callable[[lightgbm.Booster], CompiledLearner]
@@ -144,6 +145,10 @@ def fit_stack(
 
     out_of_fold = members(z, far, [by_trees, by_kernel])
     member_weights = _blend_weights(out_of_fold, far, missed, z, samples)
+    # A learner costs as much on every map, however little it adds.
+    for at, own in enumerate(out_of_fold[:2]):
+        if blended(member_weights[:, [at]], own[None], far) ** 2 @ z < _LEAST_GAIN * (missed**2 @ z):
+            member_weights[:, at] = 0
     estimate = second_step(transform, z, blended(member_weights, out_of_fold, far))
     intervals = Intervals.fit(
         transform, observed, estimate, inputs.distance_km, inputs.width_terms, sites, spread_first=sites is not None

@@ -14,7 +14,7 @@ from hazemap_pipelines.models.spatial.covariance import InverseDistance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
 MOST_SITES = 60_000
-_MOST_GROUPS = 32
+_MOST_ALONE, _GROUPS = 32, 8
 _ROLES = ("station", "date", "lon", "lat", "value", "inside")
 
 CLOSENESS = InverseDistance(power=4, core_km=3.0)
@@ -150,11 +150,17 @@ class Network:
     def serving(self, rows: pd.DataFrame) -> Iterator[tuple[Mask, int, Indices]]:
         """Batches of (sites to use, day, rows), such that no row is served by its own station.
 
-        Stations are left out one at a time, or in 32 groups where the rows come from more of them than that.
+        Up to 32 stations are left out one at a time. More are dealt into 8 groups, neighbours into different ones.
         """
-        own = np.intersect1d(rows["station"].astype(str).unique(), self.stations)
+        own, first = np.unique(self.stations, return_index=True)
+        asked = np.isin(own, rows["station"].astype(str).unique().tolist())
+        own, groups = own[asked], _MOST_ALONE
+        if len(own) > _MOST_ALONE:
+            from scipy.spatial import KDTree
+
+            own, groups = own[KDTree(self.points[first[asked]], leafsize=1).indices], _GROUPS
         row_group, site_group = (
-            np.where((place := pd.Index(own).get_indexer(pd.Index(names))) < 0, -1, place % _MOST_GROUPS)
+            np.where((place := pd.Index(own).get_indexer(pd.Index(names))) < 0, -1, place % groups)
             for names in (rows["station"].astype(str), self.stations)
         )
         days = day_numbers(rows["date"])

@@ -89,12 +89,14 @@ def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves:
     """
     last, nodes = len(squares) - 1, squares.shape[2]
     current, counts = np.full(last + 1, -1), np.full(last + 2, len(sites))
-    near, values, filled = np.empty((last + 2, len(sites)), np.intp), np.empty(nodes), 0
+    near, chosen = np.empty((last + 2, len(sites)), np.intp), np.empty(nodes, np.intp)
+    values, filled = np.empty(nodes), 0
     for site in range(len(sites)):
         near[0, site] = site
     for block in range(len(wanted)):
         count = 0
         for cell in range(nodes):
+            chosen[count] = cell
             count += wanted[block, cell]
         for level in range(last + 1 if count else 0):
             number = block >> 2 * (last - level)
@@ -117,15 +119,9 @@ def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves:
                         at = NODES * (3 + surface) + row
                         store(square, at, multiply_add(load_doubles(values, row), weight, load_doubles(square, at)))
         for surface in range(len(weights) if count else 0):
-            at = np.uint64(filled)
-            if count == nodes:
-                for cell in range(np.uint64(nodes)):
-                    out[surface, at + cell] = squares[last, 3 + surface, cell]
-                continue
-            for cell in range(nodes):
-                if wanted[block, cell]:
-                    out[surface, at] = squares[last, 3 + surface, cell]
-                    at += np.uint64(1)
+            source, target = squares[last, 3 + surface], out[surface, filled:]
+            for cell in range(count):
+                target[cell] = source[cell if count == nodes else chosen[cell]]
         filled += count
 
 

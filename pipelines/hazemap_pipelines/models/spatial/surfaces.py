@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from hazemap.grid import STEP, Grid, to_points
 from hazemap_pipelines.models.kernels.distance import NODES, sums_in_square
 from hazemap_pipelines.models.spatial.covariance import Kernel
-from hazemap_pipelines.models.spatial.geometry import Floats, Mask
+from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
 _HALVINGS = 4
 _SIDE = NODES << _HALVINGS
@@ -26,10 +26,10 @@ _NODES, _CELLS = chebpts1(NODES), (2 * np.arange(NODES) + 1) / NODES - 1
 def _to_halves(places: Floats) -> Floats:
     """(2, nodes, places): the matrices that interpolate from a side's nodes to places on either half of it."""
     from_nodes = np.linalg.inv(chebvander(_NODES, NODES - 1))
-    return (chebvander((places + np.array([[-1], [1]])) / 2, NODES - 1) @ from_nodes).swapaxes(1, 2)
+    return np.array([(chebvander((places + side) / 2, NODES - 1) @ from_nodes).T for side in (-1, 1)])
 
 
-def _quarter_after_quarter() -> Floats:
+def _quarter_after_quarter() -> Indices:
     """The rows and columns of a batch's cells. Each smallest square has its own row after row."""
     cells = np.indices((NODES, NODES)).reshape(2, -1)
     for halving in range(_HALVINGS):

@@ -9,14 +9,17 @@ import platform
 import signal
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
+from importlib import import_module
 from importlib.metadata import version
 from itertools import islice
 from multiprocessing import resource_tracker
+from operator import call
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -134,11 +137,29 @@ class Workers:
                 advance()
                 yield result
 
-    def in_every_process(self, call: Callable[[], None]) -> None:
-        """Call it here and, if there is a cluster by now, on each of its workers."""
-        call()
+    def expect(self, seconds: float, *modules: str) -> None:
+        """Start a local cluster now if so much work repays it. Its workers import `modules` while this goes on."""
+        if not (self._client or self._scheduler) and (self._insisted or self._saves_time(seconds)):
+            from distributed import fire_and_forget
+
+            for address in (client := self._connect()).nthreads():
+                fire_and_forget(client.submit(_import, modules, workers=address, pure=False))
+
+    def begin(self, task: Callable[[], Result]) -> Callable[[], Result]:
+        """Run a task beside those that follow or, without a cluster, at once. Returns what waits for its result.
+
+        It must write nothing, since a failure of the others leaves it running.
+        """
+        if not (self._client or self._insisted):
+            result = task()
+            return lambda: result
+        return partial(self._result_of, self._submit(call, task))
+
+    def in_every_process(self, task: Callable[[], None]) -> None:
+        """Run it here and, if there is a cluster by now, on each of its workers."""
+        task()
         if self._client:
-            self._client.run(call)
+            self._client.run(task)
 
     def _results(self, task: Callable[[Item], Result], waiting: deque[Item]) -> Generator[Result, None, None]:
         many, durations = len(waiting) >= _TASKS_WORTH_A_CLUSTER, list[float]()
@@ -153,38 +174,50 @@ class Workers:
 
     def _repays(self, durations: list[float], left: int) -> bool:
         """Whether a local cluster would have saved more than its start-up, by the end of these tasks."""
-        if self.count < 2 or not durations:
+        if not durations:
             return False
         # A first task also pays for imports, which say nothing about the next.
         each = durations[-1] - _IMPORT_SECONDS * (len(durations) == 1)
-        return each > 0 and (self._seconds_alone + each * left) * (1 - 1 / self.count) > _START_UP_SECONDS
+        return each > 0 and self._saves_time(self._seconds_alone + each * left)
 
-    def _on_cluster(self, task: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
-        from distributed import KilledWorker
+    def _saves_time(self, seconds: float) -> bool:
+        return self.count > 1 and seconds * (1 - 1 / self.count) > _START_UP_SECONDS
 
-        client, finished, running = self._connect(), SimpleQueue["Future[Result]"](), set["Future[Result]"]()
-
+    def _submit(self, task: Callable[[Item], Result], item: Item) -> "Future[Result]":
         task = partial(_returning_memory, task)
         if self._scheduler:
             task = partial(_on_a_fit_worker, release(), task)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # workers may share no folder to read a table from
+            future: Future[Result] = self._connect().submit(task, item, pure=False)
+        return future
+
+    def _result_of(self, future: "Future[Result]") -> Result:
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except KilledWorker as error:
+            problem = self.out_of_memory("A task killed every worker that tried it; they may lack memory.")
+            raise HazemapError(f"{problem} {error}") from None
+        except CancelledError:
+            raise HazemapError("The Dask scheduler has gone away. Run again when it is back.") from None
+
+    def _on_cluster(self, task: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+        client, finished, running = self._connect(), SimpleQueue["Future[Result]"](), set["Future[Result]"]()
 
         def submit(count: int) -> None:
             for item in islice(items, count):
-                running.add(future := client.submit(task, item, pure=False))
+                running.add(future := self._submit(task, item))
                 future.add_done_callback(finished.put)
 
         try:
             submit(3 * max(self.count, _threads_of(client), 1))
             while running:
                 running.remove(future := _next_finished(client, finished, _PATIENCE_SECONDS))
-                result = future.result()
+                result = self._result_of(future)
                 submit(1)
                 yield result
-        except KilledWorker as error:
-            problem = self.out_of_memory("A task killed every worker that tried it; they may lack memory.")
-            raise HazemapError(f"{problem} {error}") from None
-        except CancelledError:
-            raise HazemapError("The Dask scheduler has gone away. Run again when it is back.") from None
         finally:
             # Tasks write files, so none may outlive the lock that their caller holds.
             if running and not self._scheduler:
@@ -256,6 +289,11 @@ def _interrupts_blocked() -> Iterator[None]:
 @cache
 def release() -> str:
     return version("hazemap")
+
+
+def _import(modules: Iterable[str]) -> None:
+    for name in modules:
+        import_module(name)
 
 
 def _returning_memory(task: Callable[[Item], Result], item: Item) -> Result:

@@ -20,13 +20,13 @@ from hazemap_pipelines.production.run import run_project
 from hazemap_pipelines.sources.maiac import Maiac
 from hazemap_pipelines.synthetic.scene import write_project
 from hazemap_pipelines.workers import Workers
-from tests.production.projects import START, append, assert_consistent, revisions
+from tests.production.projects import START, append, assert_consistent, assert_same_archive, revisions
 
 
 def shrink(change):
     """Make 30 x 80 cells a country: four windows, whose COGs wait on disk and whose AOD fill keeps no day."""
     change(layout, "TILE_SIDE", 20)
-    change(cog, "_CELLS_IN_MEMORY", 0)
+    change(cog, "_BYTES_IN_MEMORY", 0)
     change(filling, "_KEPT_BYTES", 0)
 
 
@@ -104,3 +104,12 @@ def test_a_file_that_fails_in_one_window_leaves_none_of_its_day(windowed, tmp_pa
     assert build_features(project, project.days(), Workers(0)).failures == ["A block is corrupt."]
     assert xr.open_zarr(windowed.features_store.location)["aod"][-1].notnull().any()
     assert xr.open_zarr(project.features_store.location)["aod"][-1].isnull().all()
+
+
+def test_windows_meet_in_an_archive_on_an_object_store(windowed, bucket, tmp_path, monkeypatch):
+    shrink(monkeypatch.setattr)
+    folder = shutil.copytree(windowed.root, tmp_path / "project", ignore=shutil.ignore_patterns("archive"))
+    append(folder, f'[storage]\narchive = "{bucket}/windows"')
+    project = Project.load(folder)
+    assert predict_project(project, project.days(), Workers(0)).published == project.days()
+    assert_same_archive(folder, windowed.root)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
+from pathlib import Path
 
 import dask
 import psutil
@@ -29,6 +31,24 @@ def test_a_cluster_starts_only_for_work_that_repays_it(monkeypatch):
         monkeypatch.setattr(workers, "_START_UP_SECONDS", 0.1)
         processes = list(pool.map(process_after, [0.05] * 10))
     assert len(processes) == 10 and processes[0] == os.getpid() != processes[-1]
+
+
+def has_imported(name):
+    return name in sys.modules
+
+
+def test_expected_work_starts_the_cluster_and_a_begun_task_runs_beside_later_ones(tmp_path):
+    with Workers() as pool:
+        pool.count = 2
+        pool.expect(1, "wave")
+        assert pool.begin(os.getpid)() == os.getpid()
+        pool.expect(100, "wave")
+        waiting = pool.begin(partial(wait_for, (tmp_path / "sign").exists))
+        list(pool.map(Path.touch, [tmp_path / "sign"]))
+        waiting()
+        assert all(pool.map(has_imported, ["wave"] * 4))
+        with pytest.raises(ZeroDivisionError):
+            pool.begin(partial(divmod, 1, 0))()
 
 
 def test_a_scheduler_without_workers_and_one_that_dies_end_in_a_message(monkeypatch):

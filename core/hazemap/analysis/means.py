@@ -54,7 +54,7 @@ def combined_bands(months: Iterable[tuple[Values, int]]) -> Values:
     total = valid = gaps = published = np.zeros(1)
     for bands, days in months:
         counted = days * np.isfinite(bands[-1])
-        means, counts, (gap_share,) = np.split(np.nan_to_num(bands), [2, 4])
+        means, counts, (gap_share,) = np.split(np.fmax(bands, 0), [2, 4])  # NaN counts as nothing
         total, valid = total + means * counts, valid + counts
         gaps, published = gaps + gap_share * counted, published + counted
     return _bands(total, valid, gaps, published)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import deflate
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hazemap.archive.catalogue import Description
 from hazemap.archive.revisions import index_of, read_range
@@ -19,7 +19,7 @@ from hazemap.storage import Store
 
 TILE_SIZE = 256
 _STRIP_CELLS = 500_000
-_CELLS_IN_MEMORY = 8_000_000
+_BYTES_IN_MEMORY = 250_000_000
 _CACHE_BYTES = 2**26
 
 _GAP_BYTES = 2**16  # skipping fewer costs more than reading them
@@ -65,9 +65,9 @@ def encode_cog(description: Description, bands: Mapping[Variable, NDArray[Any]],
     return encode_strips(description, list(bands), np.result_type(*bands.values()), strips, tags)
 
 
-def is_large(grid: Grid) -> bool:
-    """Whether a mean's bands take more memory than a task should hold."""
-    return grid.width * grid.height > _CELLS_IN_MEMORY
+def is_large(grid: Grid, bands: int, dtype: DTypeLike) -> bool:
+    """Whether so many bands take more memory than a task should hold."""
+    return grid.width * grid.height * bands * np.dtype(dtype).itemsize > _BYTES_IN_MEMORY
 
 
 def strips_of(grid: Grid) -> list[Window]:
@@ -101,7 +101,7 @@ def encode_strips(
     with ExitStack() as stack:
         stack.enter_context(rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=TILE_SIZE))
         file, waiting, kind = stack.enter_context(MemoryFile()), "", {"driver": "MEM"}
-        if is_large(grid):
+        if is_large(grid, len(bands), dtype):
             stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
             waiting, kind = f"{stack.enter_context(TemporaryDirectory(prefix='hazemap-'))}/plain.tif", blocks
         with rasterio.open(waiting, "w+", **kind, **profile, **place) as plain:

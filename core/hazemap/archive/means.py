@@ -11,7 +11,7 @@ from hazemap.archive.catalogue import Catalogue, Description
 from hazemap.archive.cog import encode_strips, read_bands, strips_of
 from hazemap.archive.parking import park, unpark
 from hazemap.archive.revisions import write_revision
-from hazemap.archive.variables import NODATA, Values, band_numbers, day_variables, period_variables
+from hazemap.archive.variables import NODATA, Values, Variable, band_numbers, day_variables, period_variables
 from hazemap.fingerprint import fingerprint
 from hazemap.grid import Window
 from hazemap.periods import Period
@@ -62,26 +62,30 @@ class MeanTask:
         known = np.isfinite(model).all() and (period.kind == "month" or all(label in bounded for label in days))
         return cls(store, state.description, period, parts, model if known else None)
 
+    @property
+    def _variables(self) -> list[Variable]:
+        return list(period_variables(self.description.product, intervals=bool(self.error_model)).values())
+
     def __call__(self) -> tuple[str, str]:
         """Write the period's COG. Returns its label and revision."""
         days = sum(part.days for part in self.parts)
         tags = {"period": self.period.label, "published_days": str(days)}
         tags["complete"] = str(days == len(self.period.days)).lower()
-        product = self.description.product
-        variables = list(period_variables(product, intervals=bool(self.error_model)).values())
         strips = (
             (strip, unpark(self.store, self.parked[at], np.float32, strip) if self.parked else self._bands(strip))
             for at, strip in enumerate(strips_of(self.description.grid))
         )
-        content = encode_strips(self.description, variables, np.dtype(np.float32), strips, tags)
+        content = encode_strips(self.description, self._variables, np.dtype(np.float32), strips, tags)
         revision = fingerprint(content)
-        write_revision(self.store, product.cog_key(self.period.label, revision), content)
+        write_revision(self.store, self.description.product.cog_key(self.period.label, revision), content)
         return self.period.label, revision
 
     def park_strip(self, at: int) -> tuple[tuple[Period, int], str]:
         return (self.period, at), park(self.store, self._bands(strips_of(self.description.grid)[at]))
 
     def _bands(self, window: Window) -> Values:
+        if self.period.kind != "month" and len(self.parts) == 1:
+            return read_bands(self.store, self.parts[0].key, range(1, len(self._variables) + 1), window)
         summed_bounds = np.zeros((2, *self.description.grid.window(*window).shape))
         bands = list((self._of_days if self.period.kind == "month" else self._of_months)(window, summed_bounds))
         if self.error_model:
@@ -98,19 +102,20 @@ class MeanTask:
             "aod_gap",
             *([f"{product.name}_lower", f"{product.name}_upper"] if self.error_model else []),
         ]
+        totals, unbounded = np.zeros(summed_bounds.shape, np.uint32), np.zeros(summed_bounds.shape, bool)
         for part in self.parts:
             stored = read_bands(self.store, part.key, band_numbers(variables, names), window)
             tally.add_day(*stored[:2])
             if self.error_model:
-                summed_bounds += np.where(stored[0] == NODATA, 0, variables[product.name].unpack(stored[2:]))
+                totals += (bounds := stored[2:] * (stored[0] != NODATA))
+                unbounded |= bounds == NODATA
+        summed_bounds += np.where(unbounded, np.nan, totals * product.packing_step)
         return tally.bands()
 
     def _of_months(self, window: Window, summed_bounds: Floats) -> Values:
-        variables = period_variables(self.description.product, intervals=bool(self.error_model))
-
         def months() -> Iterator[tuple[Values, int]]:
             for part in self.parts:
-                bands = read_bands(self.store, part.key, band_numbers(variables, variables), window)
+                bands = read_bands(self.store, part.key, range(1, len(self._variables) + 1), window)
                 if self.error_model:
                     daily = daily_of(part.error_model, bands[[0, 5, 6]], valid := bands[2])
                     summed_bounds[:] += np.where(valid > 0, daily[1:] * valid, 0)

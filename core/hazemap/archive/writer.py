@@ -27,7 +27,7 @@ from hazemap.archive.cube import SeriesCube
 from hazemap.archive.lock import exclusive
 from hazemap.archive.means import MeanTask
 from hazemap.archive.revisions import write_revision
-from hazemap.archive.variables import SHARD, Packed, Product, day_variables
+from hazemap.archive.variables import SHARD, Packed, Product, day_variables, period_variables
 from hazemap.errors import DamagedError, StoreError
 from hazemap.fingerprint import fingerprint
 from hazemap.integrity import restore, write_twice
@@ -254,7 +254,8 @@ class ArchiveWriter:
     def _write_means(self, tasks: Sequence[MeanTask]) -> dict[str, str]:
         """Their revisions by label. On a large grid, each strip is a task of its own first."""
         grid = self.catalogue.grid
-        strips = range(len(strips_of(grid)) if is_large(grid) else 0)
+        bands = len(period_variables(self.product, intervals=True))
+        strips = range(len(strips_of(grid)) if is_large(grid, bands, "float32") else 0)
         keys = dict(self._run(call, [partial(task.park_strip, at) for task in tasks for at in strips]))
         tasks = [replace(task, parked=[keys[task.period, at] for at in strips]) for task in tasks]
         revisions = dict(self._run(MeanTask.__call__, tasks))

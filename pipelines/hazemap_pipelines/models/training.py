@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -34,15 +35,15 @@ def train_model(
             "tested on one. Add stations, or widen the region or region.margin_km."
         )
     logger.info("Training %s on %d readings from %d stations", settings.preset, len(rows), rows["station"].nunique())
-    model = ScreenedModel.fit(table, predictors, settings)
-    if set_aside := int(model.screened(table)[1]["set_aside"].sum()):
-        logger.info("%d readings were set aside as faulty. `hazemap monitors --days` lists them.", set_aside)
-
+    fitted = workers.begin(partial(_fit, table, predictors, settings))
     count = settings.validation_folds
     schemes = {"station": station_folds(table, count, settings.seed)}
     with suppress(InputError):  # the stations are too few or too close
         schemes["block"] = block_folds(table, count, settings.seed)
     results = evaluate(table, predictors, settings, schemes, workers)
+    model, set_aside = fitted()
+    if set_aside:
+        logger.info("%d readings were set aside as faulty. `hazemap monitors --days` lists them.", set_aside)
     validation = {name: report for name, (report, _) in results.items()}
     error_model, *_ = [report.pop("error_model") for report in validation.values()]  # one for all schemes
     if "block" in validation:
@@ -64,3 +65,9 @@ def train_model(
     }
     plain = orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY))
     return TrainedModel(model, plain, held_out_arrays(rows, results["station"][1][within]))
+
+
+def _fit(table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings) -> tuple[ScreenedModel, int]:
+    """The model, and how many readings it sets aside."""
+    model = ScreenedModel.fit(table, predictors, settings)
+    return model, int(model.screened(table)[1]["set_aside"].sum())

@@ -21,18 +21,18 @@ from hazemap_pipelines.workers import Workers
 
 def encode_applicability(project: Project, catalogue: Catalogue, name: str, workers: Workers) -> bytes | None:
     """None if the model does not know its own."""
-    model = load_model(project.models_store, name).model.preset
-    if not isinstance(model, DefaultModel) or np.isinf(model.tested_km):
-        return None
     mask, codes = project.region.mask, np.full(catalogue.grid.shape, np.nan, np.float32)
     task = partial(_codes, FeatureCube.open(project).without_lost(), project.models_store, name, catalogue.last_day)
-    for window, found in workers.map(task, (window for window in windows_of(catalogue.grid) if mask[window].any())):
+    for window, found in list(workers.map(task, (each for each in windows_of(catalogue.grid) if mask[each].any()))):
+        if found is None:
+            return None
         np.copyto(codes[window], found, where=mask[window])
     return encode_cog(catalogue.description, {APPLICABILITY: codes}, {})
 
 
-def _codes(cube: FeatureCube, models: Store, name: str, day: date, window: Window) -> tuple[Window, Values]:
+def _codes(cube: FeatureCube, models: Store, name: str, day: date, window: Window) -> tuple[Window, Values | None]:
     model = load_model(models, name).model.preset
-    assert isinstance(model, DefaultModel)
+    if not isinstance(model, DefaultModel) or np.isinf(model.tested_km):
+        return window, None
     fields = read_with_derived(cube, day, model.land_use.predictors, window)
     return window, model.applicability(cube.grid.window(*window), fields)

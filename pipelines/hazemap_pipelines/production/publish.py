@@ -11,6 +11,7 @@ from hazemap.archive.repair import find_damage, labels_among, repair
 from hazemap.archive.variables import SHARD
 from hazemap.archive.writer import ArchiveWriter
 from hazemap.errors import DamagedError, SettingError
+from hazemap.grid import Grid
 from hazemap.integrity import is_marked, mark
 from hazemap.periods import summarise
 from hazemap.project import STATIONS, Project
@@ -31,6 +32,9 @@ from hazemap_pipelines.workers import Workers
 log = logging.getLogger(__name__)
 
 _DAYS_TO_CHECK_ALL = 30
+_CELL_DAYS_A_SECOND = 3_000_000
+_CELL_DAYS_A_BATCH, _MOST_SLABS_A_BATCH = 300_000_000, 6
+_CELLS_A_MONITOR = 500  # by the memory that its readings take in a batch's jobs
 
 
 @dataclass
@@ -200,9 +204,15 @@ def _description(inputs: Inputs, writer: ArchiveWriter) -> Description:
     return kept.with_inputs(inputs.features.sources)
 
 
+def expect_maps(grid: Grid, days: int, workers: Workers) -> None:
+    workers.expect(grid.width * grid.height * days / _CELL_DAYS_A_SECOND, "hazemap_pipelines.production.mapping")
+
+
 def _map_and_publish(
     inputs: Inputs, entries: Mapping[date, DayEntry], writer: ArchiveWriter, workers: Workers, report: PublishReport
 ) -> None:
+    expect_maps(writer.catalogue.grid, len(entries), workers)
+
     import numpy as np
 
     from hazemap_pipelines.features.cube import FeatureCube
@@ -226,9 +236,11 @@ def _map_and_publish(
     )
     writer.begin_staging()
 
-    # One batch for each run of days that shares shards, so that a backfill writes each shard once.
+    # Whole slabs, so that a backfill writes each shard once. Several if they are small, as each batch ends in means.
+    cells = mask.size + _CELLS_A_MONITOR * readings["station"].nunique()
+    length = SHARD[0] * min(max(_CELL_DAYS_A_BATCH // (SHARD[0] * cells), 1), _MOST_SLABS_A_BATCH)
     cube_start = writer.cube_start(min(entries), project.settings.period.start)
-    for _, batch in groupby(entries, lambda day: (day - cube_start).days // SHARD[0]):
+    for _, batch in groupby(entries, lambda day: (day - cube_start).days // length):
         context = {day: [day + timedelta(offset) for offset in offsets[entries[day].model]] for day in batch}
         table = matched_days(
             cube, readings, project.pollutant, {each for days in context.values() for each in days}, workers, derived

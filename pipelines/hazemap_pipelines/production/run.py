@@ -19,7 +19,7 @@ from hazemap_pipelines.production.forecasts import Forecasts
 from hazemap_pipelines.production.inputs import Inputs
 from hazemap_pipelines.production.older import OlderMaps, older_maps
 from hazemap_pipelines.production.pollutants import EachPollutant, explained, merged
-from hazemap_pipelines.production.publish import publish_days
+from hazemap_pipelines.production.publish import expect_maps, publish_days
 from hazemap_pipelines.production.repair import usable_model
 from hazemap_pipelines.production.retraining import Retraining
 from hazemap_pipelines.production.status import source_alerts
@@ -115,6 +115,8 @@ def run_project(
             from hazemap_pipelines.fetch.run import fetch_inputs
 
             each.shared_failures += fetch_inputs(project, days, progress=workers.progress).failures
+        if not all(models.values()):
+            expect_maps(project.region.grid, len(days), workers)
         stations = each.attempt(read_stations)
         features = build_features(project, days, workers, verify=reprocess)
         each.shared_failures += features.failures

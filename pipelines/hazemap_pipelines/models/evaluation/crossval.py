@@ -1,7 +1,6 @@
 """Predictions for held-out rows. Each fold's model is built from nothing, and is never handed a held-out reading."""
 
 import logging
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -68,14 +67,12 @@ def cross_validate_each(
     columns = [[*BOUNDED, *range(len(each) and 1 + len(each))] for each in sources]
     found = [np.full((len(table), len(each)), np.nan, np.float32) for each in columns]
     failures: Counter[tuple[str, str]] = Counter()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # workers may share no folder to read the table from
-        for which, number, result in workers.map(_Run(table[needed], predictors), jobs, "Cross-validating"):
-            settings, folds = trials[which]
-            if isinstance(result, InputError):
-                failures[settings.preset, str(result)] += 1
-            else:
-                found[which][folds[number].test] = result
+    for which, number, result in workers.map(_Run(table[needed], predictors), jobs, "Cross-validating"):
+        settings, folds = trials[which]
+        if isinstance(result, InputError):
+            failures[settings.preset, str(result)] += 1
+        else:
+            found[which][folds[number].test] = result
     for (preset, cause), count in sorted(failures.items()):
         total = sum(len(folds) for settings, folds in trials if settings.preset == preset)
         logger.warning("In %d of %d folds, too little is left to fit %s. %s", count, total, preset, cause)

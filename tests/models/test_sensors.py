@@ -8,6 +8,7 @@ import pytest
 
 from hazemap_pipelines.models.base import SENSORS
 from hazemap_pipelines.models.screened import ScreenedModel
+from hazemap_pipelines.models.sensors import fit_calibrations
 from hazemap_pipelines.models.settings import ModelSettings
 from tests.models.fields import matched_table, rmse
 
@@ -37,6 +38,15 @@ def test_biased_sensors_help_once_calibrated_and_useless_ones_do_no_harm(alone, 
     model = ScreenedModel.load("default", ScreenedModel.fit(table, [], SETTINGS).to_arrays())
     after = rmse(model.predict_rows(others, table).value, others["value"])
     assert after < (0.7 if fault in ("high", "high on some days") else 1.001) * before
+
+
+def test_sensors_that_know_only_the_level_of_the_day_are_left_out():
+    for seed in range(20):
+        monitors, sensors = matched_table(25, 8, seed=10 + seed), matched_table(250, 8, seed=100 + seed)
+        shuffled = sensors.groupby("date")["value"].transform(np.random.default_rng(seed).permutation)
+        sensors = sensors.assign(station="P" + sensors["station"], value=shuffled, **{SENSORS: "cheap"})
+        table = pd.concat([monitors.assign(**{SENSORS: ""}), sensors], ignore_index=True)
+        assert fit_calibrations(table, SETTINGS.transform)["cheap"].noise == 0
 
 
 def test_a_project_scores_its_monitors_alone_and_shows_its_sensors_calibration(tmp_path, data, cli):

@@ -114,7 +114,9 @@ def _best_noise(readings: _Readings, network: str, z: Floats) -> float:
     alone, *with_sensors = pd.DataFrame(np.hstack(errors).T).groupby(np.concatenate(stations)).sum().to_numpy().T
     gains, confidence = alone - np.array(with_sensors), np.interp(len(alone), _MONITORS, _CONFIDENCES)
     gain, free = gains[best := int(gains.sum(axis=1).argmax())], len(alone) - 1
-    return _NOISES[best] if gain.mean() > stdtrit(free, confidence) * gain.std() / np.sqrt(free) else 0
+    is_real = gain.mean() > stdtrit(free, confidence) * gain.std() / np.sqrt(free)
+    # Sensors that do best when they count least have gained by chance.
+    return _NOISES[best] if is_real and best < len(_NOISES) - 1 else 0
 
 
 def has_reference_monitors(readings: pd.DataFrame, grid: Grid) -> bool:

@@ -86,15 +86,6 @@ def test_the_default_model_on_request():
     assert np.isnan(importance)
 
 
-@pytest.mark.parametrize("model", ["random-forest", "xgboost", "lightgbm"])
-def test_compiling_the_trees_changes_nothing(model, monkeypatch):
-    table = study_table(matched(days=10))
-    arguments = model, table[:150], table[150:], ["aod", "pblh"], None, DensitySettings(trees=5, rounds=5)
-    expected = arms.fit_arm(*arguments)[0]
-    monkeypatch.setattr(arms, "_ROWS_WORTH_COMPILING", 0)
-    np.testing.assert_allclose(arms.fit_arm(*arguments)[0], expected, rtol=1e-5)
-
-
 def test_stations_with_a_single_reading_do_not_stop_the_thinnest_level():
     table = matched(stations=5, days=50)
     table = table[(table["station"] == "S00") | (table["date"] == "2021-01-01")]

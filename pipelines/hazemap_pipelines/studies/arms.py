@@ -7,14 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hazemap.errors import InputError
-from hazemap_pipelines.models.kernels.trees import Trees
 from hazemap_pipelines.models.learners import ExtraTrees, Lightgbm, RandomForest, Xgboost
 from hazemap_pipelines.models.screened import ScreenedModel
 from hazemap_pipelines.studies.settings import DensitySettings
 
 Floats = NDArray[np.float32]
-
-_ROWS_WORTH_COMPILING = 20_000  # the trees' own library predicts fewer before they are compiled
 
 
 def fit_arm(
@@ -50,8 +47,7 @@ def fit_arm(
     )
     fitted.set_params(n_jobs=1)  # a forest's threads would add up its trees in any order
     gains = fitted.feature_importances_
-    predicted = (Trees.from_estimator(fitted) if len(X) > _ROWS_WORTH_COMPILING else fitted).predict(X)
-    return predicted.reshape(-1, len(test)), float(gains[0] / (gains.sum() or 1))
+    return fitted.predict(X).reshape(-1, len(test)), float(gains[0] / (gains.sum() or 1))
 
 
 def _regressor(model: str, rows: int, settings: DensitySettings) -> Any:

@@ -1,10 +1,9 @@
 """How much AOD matters as the monitors thin out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,10 +110,9 @@ def _compare_arms(
 ) -> Arrays:
     """Cross-validate one model with and without AOD, on the same folds. Scores pool the held-out rows."""
     rows = rows[rows["station"].isin(stations)].reset_index(drop=True)
-    make_folds: Callable[..., Any] = SCHEMES[cv]
     without, shuffled = np.full(len(rows), np.nan), np.full((1 + settings.shuffles, len(rows)), np.nan)
     importances = []
-    for number, fold in enumerate(make_folds(rows, settings.folds, settings.seed)):
+    for number, fold in enumerate(SCHEMES[cv](rows, settings.folds, settings.seed)):
         train, test = rows[fold.train], rows[fold.test]
         aod = aod_variants(test["aod"].to_numpy(), settings, number)
         shuffled[:, fold.test], importance = fit_arm(model, train, test, predictors, aod, settings)

@@ -1,7 +1,6 @@
 """A study's pieces of work: their time estimate, and results that outlive an interruption."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -57,12 +56,10 @@ def run_jobs(
     cores = max(workers.count, 1)
     seconds = max(sum(job.seconds for job in waiting) / cores, waiting[0].seconds)
     logger.info("%s: %d tasks. Rough estimate with %d at a time: %s.", what, len(waiting), cores, _duration(seconds))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # workers may share no folder to read rows from
-        for key, arrays in workers.map(_run, waiting, what):
-            if saved:
-                saved.write(f"{key}.npz", to_npz(arrays))
-            yield key, arrays
+    for key, arrays in workers.map(_run, waiting, what):
+        if saved:
+            saved.write(f"{key}.npz", to_npz(arrays))
+        yield key, arrays
 
 
 def _run(job: StudyJob) -> tuple[str, Arrays]:

@@ -3,7 +3,6 @@
 import logging
 import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import rasterio
 import shapely
 
 from hazemap.analysis.zones import named_outlines
-from hazemap.archive.catalogue import LATEST, Catalogue, Edition, forecast_named
+from hazemap.archive.catalogue import Catalogue, Edition, forecast_named
 from hazemap.archive.reader import Archive
 from hazemap.errors import SettingError
 from hazemap.region import read_outlines
@@ -20,6 +19,7 @@ from hazemap.settings import suggestion
 from hazemap.storage import StoredFile
 from hazemap_pipelines.workers import progress_bar
 from hazemap_service.export.clip import Clip
+from hazemap_service.export.geotiff import write_cog
 from hazemap_service.export.output import check_targets, staged
 from hazemap_service.export.request import Request
 from hazemap_service.export.selection import Selection
@@ -39,58 +39,49 @@ def export(location: str, request: Request) -> Iterator[Path]:
         offered = archive.forecast_variables()
         held = filter(archive.catalogue_for(offered).edition(str(request.period)).has, offered)
         request = replace(request, variables=",".join(held))
-    catalogue = archive.catalogue_for(
-        [request.layer or archive.pollutant.name] if request.format == "png" else request.names
-    )
+    selection = Selection.of(archive, request)
     if request.zone is not None:
-        request = replace(request, zone=_zone_name(request.zone, archive.zones(catalogue)))
-    if request.is_range or (request.period is None and request.format in ("netcdf", "table")):
-        selection = Selection.of_days(catalogue, request.start, request.end)
-    else:
-        selection = Selection.of_period(catalogue, LATEST if request.period is None else request.period)
+        request = replace(request, zone=_zone_name(request.zone, archive.zones(selection.catalogue)))
     if request.format != "png" and not request.partial:  # a picture's heading names the days that it shows
         selection.refuse_partial_mean()
     inputs = [path for path in (request.points, request.boundary, Path(archive.store.location)) if path]
-    with _progress(len(selection.periods)) as advance, rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"):
-        writers = _writers(archive, selection, request, advance)
+    # A bar takes over standard output, so there is none when that is piped.
+    shown = len(selection.periods) > 1 and sys.stderr.isatty() and sys.stdout.isatty() and not logs_are_json()
+    with (
+        progress_bar("Exporting", len(selection.periods), shown=shown) as advance,
+        rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"),
+    ):
+        writers = _writers(selection, request, advance)
         check_targets(writers, inputs, overwrite=request.overwrite)
         for target, write in writers.items():
             with staged(target, overwrite=request.overwrite) as partial_file:
                 write(partial_file)
             yield target
-    for caveat in selection.caveats(request.names):
+    for caveat in selection.caveats():
         log.warning("%s", caveat)
-    if catalogue.description.synthetic:
+    if selection.catalogue.description.synthetic:
         log.warning("These are synthetic data, not measurements of any real place.")
 
 
-def _progress(periods: int) -> AbstractContextManager[Callable[[], None]]:
-    # A bar takes over standard output, so there is none when that is piped.
-    wanted = periods > 1 and sys.stderr.isatty() and sys.stdout.isatty() and not logs_are_json()
-    return progress_bar("Exporting", periods) if wanted else nullcontext(lambda: None)
-
-
-def _writers(archive: Archive, selection: Selection, request: Request, advance: Callable[[], None]) -> Writers:
+def _writers(selection: Selection, request: Request, advance: Callable[[], None]) -> Writers:
     """Each format imports its own libraries."""
-    catalogue, variables = selection.catalogue, selection.variables(request.names)
+    archive, catalogue, variables = selection.archive, selection.catalogue, selection.variables
     if request.points:
         from hazemap_service.export.points import Points, write_points
 
         points = Points.read(request.points, catalogue.grid, request.datum, request.encoding)
-        write_table = partial(write_points, parquet=request.output.suffix.lower() == ".parquet")
-        return {request.output: lambda path: write_table(path, archive, selection, points, variables, advance)}
+        parquet = request.output.suffix.lower() == ".parquet"
+        return {request.output: partial(write_points, selection, points, advance, parquet=parquet)}
 
     outline = _outline(archive, catalogue, request)
     clip = Clip.of(catalogue.description, outline)
     if request.format == "netcdf":
         from hazemap_service.export.netcdf import write_netcdf
 
-        return {request.output: lambda path: write_netcdf(path, archive, selection, clip, variables, advance)}
+        return {request.output: partial(write_netcdf, selection, clip, advance)}
 
     write_one: Callable[[Path, Archive, Edition, Clip], None]
     if request.format == "cog":
-        from hazemap_service.export.geotiff import write_cog
-
         write_one = partial(write_cog, variables=variables)
     else:
         from hazemap_service.export.picture import Picture

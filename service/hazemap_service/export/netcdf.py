@@ -1,11 +1,12 @@
 """Periods as CF netCDF, written one at a time."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import dask.array
 import h5py
 import netCDF4
 import numpy as np
@@ -14,7 +15,6 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from hazemap.archive.catalogue import Description
-from hazemap.archive.reader import Archive
 from hazemap.archive.variables import NODATA, Variable
 from hazemap.cf import DIMENSIONS, ON_THE_GRID, grid_coordinates
 from hazemap.periods import EPOCH, day_number
@@ -31,23 +31,16 @@ _CHUNK_SIDE = 512
 _CHUNK_BYTES = 4 * _CHUNK_SIDE**2
 
 
-def write_netcdf(
-    path: Path,
-    archive: Archive,
-    selection: Selection,
-    clip: Clip,
-    variables: Mapping[str, Variable],
-    advance: Callable[[], None],
-) -> None:
+def write_netcdf(selection: Selection, clip: Clip, advance: Callable[[], None], path: Path) -> None:
     """Days stay packed as in the archive; means are float32. Unpublished days are missing."""
+    maps = {name: _unwritten(clip.description, selection, each) for name, each in selection.variables.items()}
     try:
-        _axes(clip.description, selection).to_netcdf(path, engine="netcdf4")
-        with netCDF4.Dataset(path, "a") as file:
-            for variable in variables.values():
-                _add_map(file, clip.description, variable, selection.daily)
+        with netCDF4.Dataset(path, "w") as file:  # xarray writes all but the lazy arrays
+            store = xr.backends.NetCDF4DataStore(file)  # type: ignore[no-untyped-call]
+            _axes(clip.description, selection).assign(maps).dump_to_store(store)
         with h5py.File(path, "r+") as file:
-            arrays = {name: file[name] for name in variables}
-            for index, bands in enumerate(_maps(archive, selection, clip, list(variables))):
+            arrays = {name: file[name] for name in maps}
+            for index, bands in enumerate(_maps(selection, clip)):
                 for name, band in bands.items():
                     _write_map(arrays[name], index, band)
                 advance()
@@ -60,8 +53,9 @@ def write_netcdf(
         raise OSError(f"Writing to {path.parent} failed ({error}).") from error
 
 
-def _maps(archive: Archive, selection: Selection, clip: Clip, names: list[str]) -> Iterator[dict[str, NDArray[Any]]]:
+def _maps(selection: Selection, clip: Clip) -> Iterator[dict[str, NDArray[Any]]]:
     """The stored bands of each period; none for an unpublished day."""
+    archive, names = selection.archive, list(selection.variables)
     if not selection.daily:
         yield clip.read(archive, selection.first, names)
         return
@@ -73,7 +67,7 @@ def _maps(archive: Archive, selection: Selection, clip: Clip, names: list[str]) 
 
 
 def _write_map(array: h5py.Dataset, index: int, band: NDArray[Any]) -> None:
-    """Shuffle and deflate each chunk as HDF5 would, whose zlib takes several times as long."""
+    """Shuffle and deflate each chunk as HDF5 would, through which xarray takes four times as long."""
     _, height, width = array.chunks
     padded = np.pad(band, [(0, -band.shape[0] % height), (0, -band.shape[1] % width)])
     for top, left in product(range(0, band.shape[0], height), range(0, band.shape[1], width)):
@@ -112,18 +106,10 @@ def _flags(codes: list[int], meanings: tuple[str, ...], long_name: str) -> xr.Va
     return xr.Variable("time", np.array(codes, "i1"), {"long_name": long_name} | flags)
 
 
-def _add_map(file: netCDF4.Dataset, description: Description, variable: Variable, packed: bool) -> None:
-    dtype = np.dtype("u2" if packed else "f4")
-    array = file.createVariable(
-        variable.name,
-        dtype,
-        DIMENSIONS,
-        compression="zlib",
-        complevel=1,
-        shuffle=True,
-        chunksizes=(1, *(min(side, _CHUNK_SIDE) for side in description.grid.shape)),
-        fill_value=NODATA if packed else np.nan,
-    )
+def _unwritten(description: Description, selection: Selection, variable: Variable) -> xr.Variable:
+    """The shape, attributes and encoding of a variable's maps."""
+    packed, shape = selection.daily, description.grid.shape
+    dtype, fill = ("u2", NODATA) if packed else ("f4", np.nan)
     attributes = variable.attributes(description.input_bits) | ON_THE_GRID
     attributes |= {name: np.array(attributes[name], dtype) for name in {"flag_values", "flag_masks"} & set(attributes)}
     if packed and variable.scale != 1:
@@ -131,4 +117,7 @@ def _add_map(file: netCDF4.Dataset, description: Description, variable: Variable
     if pollutant := POLLUTANTS.get(variable.name.removesuffix("_observed")):
         of_day, of_days = _CELL_METHODS[pollutant.daily_statistic]
         attributes["cell_methods"] = of_day if packed else of_days
-    array.setncatts(attributes)
+    chunks = 1, *(min(side, _CHUNK_SIDE) for side in shape)
+    encoding = {"compression": "zlib", "complevel": 1, "shuffle": True, "chunksizes": chunks, "_FillValue": fill}
+    lazy = dask.array.full((len(selection.periods), *shape), fill, dtype=dtype, chunks=-1)
+    return xr.Variable(DIMENSIONS, lazy, attributes, encoding)

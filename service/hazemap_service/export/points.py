@@ -2,7 +2,7 @@
 
 import codecs
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from hazemap.analysis.days import day_states
 from hazemap.archive.captions import facts
-from hazemap.archive.reader import Archive
-from hazemap.archive.variables import Variable
 from hazemap.errors import InputError
 from hazemap.gcj02 import to_wgs84
 from hazemap.grid import Grid
@@ -55,20 +53,14 @@ class Points:
 
 
 def write_points(
-    path: Path,
-    archive: Archive,
-    selection: Selection,
-    points: Points,
-    variables: Mapping[str, Variable],
-    advance: Callable[[], None],
-    *,
-    parquet: bool,
+    selection: Selection, points: Points, advance: Callable[[], None], path: Path, *, parquet: bool
 ) -> None:
     """One row for each period and point, in that order. Missing values are empty."""
+    variables = selection.variables
     table, found = PointTable(selection.catalogue.description, variables), np.zeros(len(points.ids), np.bool_)
 
     def steps() -> Iterator[Step]:
-        for step in (_days if selection.daily else _mean)(archive, selection, points, list(variables)):
+        for step in (_days if selection.daily else _mean)(selection, points):
             yield step
             found[np.any([np.isfinite(variables[name].unpack(each)) for name, each in step[1].items()], axis=0)] = True
             advance()
@@ -108,9 +100,11 @@ def _frames(table: PointTable, points: Points, steps: Iterable[Step]) -> Iterato
         yield places.assign(**leading | days | values | synthetic | trailing)
 
 
-def _days(archive: Archive, selection: Selection, points: Points, names: list[str]) -> Iterator[Step]:
+def _days(selection: Selection, points: Points) -> Iterator[Step]:
     for first, last in selection.spans(len(points.ids)):
-        block = archive.read_points(names, first, last, *points.wgs84, selection.catalogue)
+        block = selection.archive.read_points(
+            list(selection.variables), first, last, *points.wgs84, selection.catalogue
+        )
         states = day_states(block.catalogue, block.days)
         for index, day in enumerate(block.days):
             stored = {name: each[index] for name, each in block.stored.items()}
@@ -118,7 +112,10 @@ def _days(archive: Archive, selection: Selection, points: Points, names: list[st
             yield {"time": day, "status": states["status"][index]}, stored, trailing
 
 
-def _mean(archive: Archive, selection: Selection, points: Points, names: list[str]) -> Iterator[Step]:
+def _mean(selection: Selection, points: Points) -> Iterator[Step]:
     said, (rows, columns, inside) = facts(edition := selection.first), selection.catalogue.grid.locate(*points.wgs84)
-    values = {name: np.where(inside, archive.read(edition, [name])[name][rows, columns], np.nan) for name in names}
+    read = selection.archive.read
+    values = {
+        name: np.where(inside, read(edition, [name])[name][rows, columns], np.nan) for name in selection.variables
+    }
     yield {name: said[name] for name in _MEAN_LEADING}, values, {name: said[name] for name in _MEAN_TRAILING}

@@ -1,17 +1,20 @@
-"""The periods that an export holds."""
+"""The periods and variables that an export holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from itertools import groupby
 
 from hazemap.archive.captions import caveats, facts, published_span, stands_for_its_period
-from hazemap.archive.catalogue import Catalogue, Edition
+from hazemap.archive.catalogue import LATEST, Catalogue, Edition
 from hazemap.archive.joint import subject_of
+from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK, Variable, band_numbers
 from hazemap.errors import NotPublishedError, SettingError
 from hazemap.periods import Period, days_between, summarise
 from hazemap.project import MAX_DAYS
+from hazemap_service.export.request import Request
 
 _VALUES_PER_READ = 4_000_000
 
@@ -20,20 +23,25 @@ _VALUES_PER_READ = 4_000_000
 class Selection:
     """One mean, or consecutive days of which at least one is published."""
 
+    archive: Archive
     catalogue: Catalogue
+    names: list[str]
+    """Of the variables that were asked for."""
     periods: list[Period]
     editions: dict[Period, Edition]
     """Of the periods that are published."""
 
     @classmethod
-    def of_period(cls, catalogue: Catalogue, label: str) -> "Selection":
-        edition = catalogue.edition(label)
-        catalogue = catalogue.outlook(edition.issued) if edition.issued else catalogue
-        return cls(catalogue, [edition.period], {edition.period: edition})
-
-    @classmethod
-    def of_days(cls, catalogue: Catalogue, start: date | None, end: date | None) -> "Selection":
-        """Days from start to end; an open end stops where the archive does."""
+    def of(cls, archive: Archive, request: Request) -> "Selection":
+        """An open end of a range stops where the archive does."""
+        names, start, end = request.names, request.start, request.end
+        catalogue = archive.catalogue_for(
+            [request.layer or archive.pollutant.name] if request.format == "png" else names
+        )
+        if request.period is not None or not (request.is_range or request.format in ("netcdf", "table")):
+            edition = catalogue.edition(LATEST if request.period is None else request.period)
+            catalogue = catalogue.outlook(edition.issued) if edition.issued else catalogue
+            return cls(archive, catalogue, names, [edition.period], {edition.period: edition})
         if start and end and start > end:
             raise SettingError(f"--start ({start}) is after --end ({end}). Swap them.")
         first, last = start or catalogue.first_day, end or catalogue.last_day
@@ -46,7 +54,7 @@ class Selection:
                 f"Nothing is published between --start and --end. The archive spans {catalogue.first_day} to "
                 f"{catalogue.last_day}."
             )
-        return cls(catalogue, periods, editions)
+        return cls(archive, catalogue, names, periods, editions)
 
     @property
     def first(self) -> Edition:
@@ -63,9 +71,10 @@ class Selection:
             days = list(group)
             yield days[0], days[-1]
 
-    def variables(self, names: Sequence[str]) -> dict[str, Variable]:
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
         """The named ones, or else all that any of the periods has."""
-        known = self.first.variables
+        known, names = self.first.variables, self.names
         band_numbers(known, names)
         held = [name for name in known if any(edition.has(name) for edition in self.editions.values())]
         if absent := [name for name in names if name not in held]:
@@ -81,14 +90,14 @@ class Selection:
                 "Choose a shorter --period, or pass --partial for the mean of those days."
             )
 
-    def caveats(self, names: Sequence[str]) -> list[str]:
+    def caveats(self) -> list[str]:
         """What someone who relies on these periods should know."""
         notes = []
         if unpublished := [period for period in self.periods if period not in self.editions]:
             notes.append(
                 f"{len(unpublished)} of {len(self.periods)} days are unpublished, first {unpublished[0].label}."
             )
-        subjects = {subject_of(name): name for name in names or self.first.variables if subject_of(name)}
+        subjects = {subject_of(name): name for name in self.names or self.first.variables if subject_of(name)}
         for subject, name in subjects.items():
             if lacking := [period.start for period, edition in self.editions.items() if not edition.has(name)]:
                 notes.append(f"{subject} is unpublished for {summarise(lacking)}.")

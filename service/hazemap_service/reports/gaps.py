@@ -70,7 +70,7 @@ def describe_archive_gaps(atlas: Atlas, days: list[date], close_up: CloseUp, wor
     if reasons:
         caption = "The share of days on which each cell lacked AOD, by reason."
         atlas.add("reasons_by_cell", reasons, "cividis", "Days (%)", caption)
-    _add_cells(page, atlas, whole)
+    _add_cells(atlas, whole)
     _add_accuracy(page, readings, f"The held-out estimates are those of the archive. {HELD_OUT}")
 
     if daily["observed"].any():
@@ -132,8 +132,8 @@ def _add_coverage(page: Page, daily: pd.DataFrame, places: str) -> dict[str, str
     return names
 
 
-def _add_cells(page: Page, atlas: Atlas, whole: Tally) -> None:
-    rows, columns = np.nonzero(whole.region)
+def _add_cells(atlas: Atlas, whole: Tally) -> None:
+    page, (rows, columns) = atlas.page, np.nonzero(whole.region)
     if len(rows) > _MOST_CELLS_LISTED:
         page.notes.append("The region has too many cells to list in a CSV file; `hazemap export` writes them as maps.")
         return

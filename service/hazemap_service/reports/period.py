@@ -11,6 +11,7 @@ import shapely
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from hazemap.analysis.exceedance import daily_limits
 from hazemap.analysis.footprints import Footprint
 from hazemap.analysis.zone_series import BOUNDED, ZoneSeries, zone_series
 from hazemap.periods import Period, days_between, summarise
@@ -35,11 +36,11 @@ from hazemap_tiles.ranges import ramp
 from hazemap_tiles.scales import Ramp
 
 _LIMITS = {
-    "who-2021": ("WHO 2021", 0, "WHO's guideline of 2021"),
-    "china-2026": ("GB 3095-2026", 1, "China's grade II in GB 3095-2026, through 2030"),
-    "china-2012": ("GB 3095-2012", 1, "grade II in GB 3095-2012"),
+    "who-2021": ("WHO 2021", "WHO's guideline of 2021"),
+    "china-2026": ("GB 3095-2026", "China's grade II in GB 3095-2026, through 2030"),
+    "china-2012": ("GB 3095-2012", "grade II in GB 3095-2012"),
 }
-"""Each standard's name, which of its daily limits counts, and its description."""
+"""Each standard's name and description."""
 _MOST_ZONES_DRAWN = 40
 _WHOLE = "Whole region"
 
@@ -74,7 +75,7 @@ def describe_period(atlas: Atlas, project: Project, start: date | None, end: dat
     series, zones = [whole, *others], [each.footprint for each in (whole, *others)]
     _add_findings(page, [each.during(last[0], last[-1]) for each in series], last, weighting)
 
-    _add_means(page, atlas, tallies, list(years))
+    _add_means(atlas, tallies, list(years))
     page.table("periods", periods, "The days behind each mean.", summary=True)
     _add_changes(atlas, zones, years, workers)
     unweighted = " A population source in the project would weight them by people." * (density is None)
@@ -98,7 +99,7 @@ def describe_period(atlas: Atlas, project: Project, start: date | None, end: dat
         intervals.attrs["names"] = dict(zip(intervals.columns[2:], ("Mean", "90% from", "90% to"), strict=True))
         caption = f"The means in {page.units}, with their 90% intervals."
         page.table("zone_intervals", intervals, caption + _name_spans(intervals, "period", names))
-    _add_exceedances(page, atlas, series, {year: tallies[year] for year in years}, weighting, periods)
+    _add_exceedances(atlas, series, {year: tallies[year] for year in years}, weighting, periods)
     region = np.any([tallies[year].region for year in years], axis=0)
     describe_validation(atlas, project, days, region, readings)
     describe_forecast_skill(page, catalogue)
@@ -145,8 +146,8 @@ def _ranked(table: pd.DataFrame, periods: list[str], figures: list[str]) -> pd.D
 
 def _limits(pollutant: Pollutant) -> dict[str, float]:
     found: dict[str, float] = {}
-    for name, (_, number, _) in _LIMITS.items():
-        if (limit := pollutant.limits[name].daily[number]) not in found.values():
+    for name in _LIMITS:
+        if (limit := daily_limits(pollutant)[name]) not in found.values():
             found[name] = limit
     return found
 
@@ -165,7 +166,8 @@ def _days_behind(periods: pd.DataFrame, labels: "pd.Series[str]") -> pd.DataFram
     return rows.set_axis(labels.index)
 
 
-def _add_means(page: Page, atlas: Atlas, tallies: dict[str, Tally], years: list[str]) -> None:
+def _add_means(atlas: Atlas, tallies: dict[str, Tally], years: list[str]) -> None:
+    page = atlas.page
     page.section(
         "Maps",
         "Seasons are named by their months, and DJF begins in the December before its year. Only published days "
@@ -257,10 +259,11 @@ def _intervals(means: pd.DataFrame, bounds: pd.DataFrame, years: list[str]) -> p
 
 
 def _add_exceedances(
-    page: Page, atlas: Atlas, zones: list[ZoneSeries], years: dict[str, Tally], weighting: str, periods: pd.DataFrame
+    atlas: Atlas, zones: list[ZoneSeries], years: dict[str, Tally], weighting: str, periods: pd.DataFrame
 ) -> None:
+    page = atlas.page
     limits, hours = _limits(page.pollutant), page.pollutant.averaging_time
-    named = "; ".join(f"{limit} {page.units} ({_LIMITS[name][2]})" for name, limit in limits.items())
+    named = "; ".join(f"{limit} {page.units} ({_LIMITS[name][1]})" for name, limit in limits.items())
     page.section(
         "Days above the limits",
         f"The {hours} limits are {named}. A limit that several standards share is listed once. Estimates are "

@@ -49,7 +49,7 @@ def describe_validation(
         cells = to_points(atlas.grid.lons[columns], atlas.grid.lats[rows])
         distances[region] = KDTree(to_points(*monitors.T)).query(cells)[0]
         _add_errors_by_distance(page, newest, distances[region])
-        _add_monitors(page, atlas, monitors, distances)
+        _add_monitors(atlas, monitors, distances)
     if cards and len(tested):
         sentences.append(
             "A model's card counts, and its cross-validation scores, all stations within the map's frame, over its "
@@ -156,7 +156,7 @@ def _held_out(report: Card) -> str:
     return f"{report['degrees']:g}° blocks" if "degrees" in report else "stations"
 
 
-def _add_monitors(page: Page, atlas: Atlas, monitors: NDArray[np.float64], distances: NDArray[np.float64]) -> None:
+def _add_monitors(atlas: Atlas, monitors: NDArray[np.float64], distances: NDArray[np.float64]) -> None:
     rows, columns, on_grid = atlas.grid.locate(*monitors.T)
     within, scale = on_grid & np.isfinite(distances[rows, columns]), ramp("GnBu", [distances])
 
@@ -174,7 +174,7 @@ def _add_monitors(page: Page, atlas: Atlas, monitors: NDArray[np.float64], dista
 
     caption = "The places of the monitors behind the maps, and each cell's distance from the nearest."
     caption += "" if on_grid.all() else f" {np.count_nonzero(~on_grid)} more lie beyond the frame, and inform the maps."
-    page.figure("monitors", atlas.inches(1, 1) + 0.2, draw, caption)
+    atlas.page.figure("monitors", atlas.inches(1, 1) + 0.2, draw, caption)
 
 
 def _add_cross_validation(page: Page, cards: dict[str, Card]) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hazemap.errors import InputError
 from hazemap_pipelines.models.blend import Blend
-from hazemap_pipelines.models.classic.search import FITTERS, Hyperparameters, SearchGrid, shuffled_folds, tune
+from hazemap_pipelines.models.classic.search import GRIDS, Hyperparameters, SearchGrid, shuffled_folds, tune
 from hazemap_pipelines.models.learners import CompiledLearner
 
 STACK_FOLDS = 5
@@ -107,7 +107,7 @@ def combine(results: Iterable[TaskResult], y: ArrayLike, split: Split) -> Outcom
     from sklearn.linear_model import LinearRegression
 
     found = {(result.learner, result.fold): result for result in results}
-    final = {learner: found[learner, None] for learner in FITTERS}
+    final = {learner: found[learner, None] for learner in GRIDS}
     held_out = np.nansum([[found[name, fold].predicted for name in final] for fold in range(STACK_FOLDS)], axis=0)
     meta = LinearRegression().fit(held_out.T[split.train].astype(np.float64), np.asarray(y)[split.train])
     predictions = {name: result.predicted for name, result in final.items()}

@@ -1,6 +1,6 @@
 """The grid of settings, and the tuning of one learner."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -71,34 +71,23 @@ class _Grids(Settings):
         return {learner: grid.settings() for learner, grid in self}
 
 
-_GRIDS = {"random-forest": ForestGrid, "svr": SvrGrid, "xgboost": XgboostGrid}
+GRIDS = {"random-forest": ForestGrid, "svr": SvrGrid, "xgboost": XgboostGrid}
 if TYPE_CHECKING:
     SearchGrid = _Grids
 else:  # a class body cannot name a field `random-forest`
-    SearchGrid = create_model("SearchGrid", __base__=_Grids, **{name: (kind, kind()) for name, kind in _GRIDS.items()})
+    SearchGrid = create_model("SearchGrid", __base__=_Grids, **{name: (kind, kind()) for name, kind in GRIDS.items()})
 
 
-def _fit_forest(setting: Hyperparameters, rows: Rows, seed: int) -> Any:
+def _fit(learner: str, setting: Hyperparameters, rows: Rows, seed: int) -> Any:
+    """Trees stay their library's own until they win: compiling costs more than it saves on a single fold."""
+    if learner == "svr":
+        return Svr(**setting, max_rows=len(rows[1])).fit(*rows, seed)
+    if learner == "xgboost":
+        return Xgboost(**setting).regressor(len(rows[1]), seed).fit(*rows)
     depth = None if setting["depth"] == "unlimited" else setting["depth"]
-    learner = RandomForest(**setting | {"depth": depth}, feature_fraction=_FEATURE_FRACTION)
+    forest = RandomForest(**setting | {"depth": depth}, feature_fraction=_FEATURE_FRACTION)
     # Threads would add up the trees in any order, and rounding would then decide between equal settings.
-    return learner.regressor(len(rows[1]), seed).fit(*rows).set_params(n_jobs=1)
-
-
-def _fit_svr(setting: Hyperparameters, rows: Rows, seed: int) -> RbfExpansion:
-    return Svr(**setting, max_rows=len(rows[1])).fit(*rows, seed)
-
-
-def _fit_booster(setting: Hyperparameters, rows: Rows, seed: int) -> Any:
-    return Xgboost(**setting).regressor(len(rows[1]), seed).fit(*rows)
-
-
-FITTERS: dict[str, Callable[[Hyperparameters, Rows, int], Any]] = {
-    "random-forest": _fit_forest,
-    "svr": _fit_svr,
-    "xgboost": _fit_booster,
-}
-"""Trees stay their library's own until they win: compiling costs more than it saves on a single fold."""
+    return forest.regressor(len(rows[1]), seed).fit(*rows).set_params(n_jobs=1)
 
 
 def shuffled_folds(rows: int, folds: int, seed: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
@@ -111,16 +100,18 @@ def tune(
     learner: str, settings: Sequence[Hyperparameters], train: Rows, validation: Rows, seed: int
 ) -> tuple[Hyperparameters, CompiledLearner]:
     """Rank the settings by cross-validated RMSE, fit the best three, and keep the best on the validation rows."""
-    fit, (X, y) = FITTERS[learner], train
+    X, y = train
 
     def rmse(fitted: Any, rows: Rows) -> float:
         return scores(rows[1], fitted.predict(rows[0]))["rmse"]
 
     def cross_validated(setting: Hyperparameters) -> float:
         folds = shuffled_folds(len(y), SEARCH_FOLDS, seed)
-        return sum(rmse(fit(setting, (X[known], y[known]), seed), (X[held], y[held])) for known, held in folds)
+        return sum(
+            rmse(_fit(learner, setting, (X[known], y[known]), seed), (X[held], y[held])) for known, held in folds
+        )
 
     finalists = sorted(settings, key=cross_validated)[:FINALISTS] if len(settings) > FINALISTS else settings
-    fits = ((setting, fit(setting, train, seed)) for setting in finalists)
+    fits = ((setting, _fit(learner, setting, train, seed)) for setting in finalists)
     setting, fitted = min(fits, key=lambda entry: rmse(entry[1], validation))
     return setting, fitted if isinstance(fitted, RbfExpansion) else Trees.from_estimator(fitted)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,28 +24,25 @@ from hazemap_pipelines.workers import Workers
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Run:
-    table: pd.DataFrame
-    predictors: Sequence[str]
-
-    def __call__(self, job: tuple[int, int, ModelSettings, Fold]) -> tuple[int, int, Floats | InputError]:
-        which, number, settings, fold = job
-        try:
-            model = ScreenedModel.fit(self.table[fold.train].reset_index(drop=True), self.predictors, settings)
-        except InputError as error:
-            return which, number, error
-        rows, monitors = self.table[fold.test].drop(columns="value"), self.table[fold.given]
-        if sources := tested_sources(self.predictors, settings, [fold]):
-            by_source = estimates_by_source(model, rows, monitors, sources)
-            return which, number, np.hstack([stacked(model.predict_rows(rows, monitors)), by_source])
-        if fold.past is None:
-            return which, number, stacked(model.predict_rows(rows, monitors))
-        found, days = np.empty((len(rows), 3), np.float32), day_numbers(monitors["date"])
-        for day, places in groups_of(day_numbers(rows["date"])):
-            known = (days <= day) & (days >= day + min(model.context_days, default=0))
-            found[places] = stacked(model.predict_rows(rows.iloc[places], monitors[known]))
-        return which, number, found
+def _run_fold(
+    table: pd.DataFrame, predictors: Sequence[str], job: tuple[int, ModelSettings, Fold]
+) -> tuple[int, Floats | InputError]:
+    place, settings, fold = job
+    try:
+        model = ScreenedModel.fit(table[fold.train].reset_index(drop=True), predictors, settings)
+    except InputError as error:
+        return place, error
+    rows, monitors = table[fold.test].drop(columns="value"), table[fold.given]
+    if sources := tested_sources(predictors, settings, [fold]):
+        by_source = estimates_by_source(model, rows, monitors, sources)
+        return place, np.hstack([stacked(model.predict_rows(rows, monitors)), by_source])
+    if fold.past is None:
+        return place, stacked(model.predict_rows(rows, monitors))
+    found, days = np.empty((len(rows), 3), np.float32), day_numbers(monitors["date"])
+    for day, places in groups_of(day_numbers(rows["date"])):
+        known = (days <= day) & (days >= day + min(model.context_days, default=0))
+        found[places] = stacked(model.predict_rows(rows.iloc[places], monitors[known]))
+    return place, found
 
 
 def cross_validate_each(
@@ -60,19 +57,18 @@ def cross_validate_each(
     """
     needed = ["station", "date", "lon", "lat", "value", *predictors, *table.columns.intersection(["inside", SENSORS])]
     needed += [name for name in table.columns if DERIVED_MARK in name and name not in needed]
-    jobs = [
-        (which, n, settings, fold) for which, (settings, folds) in enumerate(trials) for n, fold in enumerate(folds)
-    ]
+    runs = [(trial, settings, fold) for trial, (settings, folds) in enumerate(trials) for fold in folds]
+    jobs = [(place, settings, fold) for place, (_, settings, fold) in enumerate(runs)]
     sources = [tested_sources(predictors, *trial) for trial in trials]
     columns = [[*BOUNDED, *range(len(each) and 1 + len(each))] for each in sources]
     found = [np.full((len(table), len(each)), np.nan, np.float32) for each in columns]
     failures: Counter[tuple[str, str]] = Counter()
-    for which, number, result in workers.map(_Run(table[needed], predictors), jobs, "Cross-validating"):
-        settings, folds = trials[which]
+    for place, result in workers.map(partial(_run_fold, table[needed], predictors), jobs, "Cross-validating"):
+        trial, settings, fold = runs[place]
         if isinstance(result, InputError):
             failures[settings.preset, str(result)] += 1
         else:
-            found[which][folds[number].test] = result
+            found[trial][fold.test] = result
     for (preset, cause), count in sorted(failures.items()):
         total = sum(len(folds) for settings, folds in trials if settings.preset == preset)
         logger.warning("In %d of %d folds, too little is left to fit %s. %s", count, total, preset, cause)

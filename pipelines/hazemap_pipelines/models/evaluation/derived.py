@@ -1,6 +1,7 @@
 """Figures of what is derived from the daily intervals: the intervals of means, and probabilities of exceedance."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,20 +71,15 @@ def figures_of_exceedance(table: pd.DataFrame, predictions: pd.DataFrame, pollut
 def _reliability(observed: Floats, daily: Floats, limit: float, transform: Transform) -> dict[str, Any]:
     probability, exceeded = exceedance_probability(daily, limit, transform), observed > limit
     ranges = np.searchsorted(_PROBABILITY_EDGES[1:-1], probability)
+    rows = pd.DataFrame({"probability": probability, "share": exceeded})
     return {
         "limit": limit,
         "share": float(exceeded.mean()),
         "brier": float(np.mean((probability - exceeded) ** 2)),
         "brier_of_estimate": float(np.mean((daily[0] > limit) != exceeded)),
         "reliability": [
-            {
-                "from": _PROBABILITY_EDGES[at],
-                "to": _PROBABILITY_EDGES[at + 1],
-                "n": int(rows.sum()),
-                "probability": float(probability[rows].mean()),
-                "share": float(exceeded[rows].mean()),
-            }
-            for at in range(len(_PROBABILITY_EDGES) - 1)
-            if (rows := ranges == at).any()
+            {"from": low, "to": high, "n": len(own), **own.mean().to_dict()}
+            for at, (low, high) in enumerate(pairwise(_PROBABILITY_EDGES))
+            if len(own := rows[ranges == at])
         ],
     }

@@ -1,6 +1,5 @@
 """The spatial folds as scikit-learn splitters. `X` is a data frame with `lon`, `lat` and optionally `station`."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,19 +7,21 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
-from hazemap_pipelines.models.evaluation.folds import Fold, block_folds, buffered, station_folds
+from hazemap_pipelines.models.evaluation.folds import SCHEMES, Fold, buffered
 from hazemap_pipelines.models.spatial.estimators import monitor_table
 from hazemap_pipelines.models.spatial.geometry import Indices
 
 
 class _SpatialKFold(BaseCrossValidator):  # type: ignore[misc]
+    _scheme: str
+
     def __init__(self, n_splits: int = 10, *, buffer_km: float = 0, random_state: int = 0) -> None:
         self.n_splits = n_splits
         self.buffer_km = buffer_km
         self.random_state = random_state
 
-    @abstractmethod
-    def _folds(self, table: pd.DataFrame) -> list[Fold]: ...
+    def _folds(self, table: pd.DataFrame) -> list[Fold]:
+        return SCHEMES[self._scheme](table, self.n_splits, self.random_state)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Indices, Indices]]:
         """The rows to train on and to test. Monitors within `buffer_km` of a tested one are in neither."""
@@ -36,12 +37,10 @@ class _SpatialKFold(BaseCrossValidator):  # type: ignore[misc]
 class StationKFold(_SpatialKFold):
     """Holds out whole stations, as `hazemap evaluate --cv station` does."""
 
-    def _folds(self, table: pd.DataFrame) -> list[Fold]:
-        return station_folds(table, self.n_splits, self.random_state)
+    _scheme = "station"
 
 
 class BlockKFold(_SpatialKFold):
     """Holds out squares of longitude and latitude, as `hazemap evaluate --cv block` does."""
 
-    def _folds(self, table: pd.DataFrame) -> list[Fold]:
-        return block_folds(table, self.n_splits, self.random_state)
+    _scheme = "block"

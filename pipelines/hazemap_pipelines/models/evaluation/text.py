@@ -43,17 +43,14 @@ def _table(corner: str, lines: Sequence[tuple[str, str, Mapping[str, Any]]], abo
 def _sources(report: Mapping[str, Any]) -> str:
     if not (each := report.get("sources", {}).get("each")):
         return ""
-    width = max(map(len, each))
-    lines = (
-        f"{name:<{width}}  {own['gain']:+6.1%}  ({own['gain_lower']:+.1%} to {own['gain_upper']:+.1%})"
+    gains = [
+        (name, f"{own['gain']:+6.1%}  ({own['gain_lower']:+.1%} to {own['gain_upper']:+.1%})")
         if own["gain_lower"] or own["gain_upper"]
-        else f"{name:<{width}}  not used: it explains nothing"
+        else (name, "not used: it explains nothing")
         for name, own in each.items()
-    )
-    return (
-        "\n\nWhat each source takes off the RMSE of the monitors alone, on held-out blocks (90% interval):\n"
-        + "\n".join(lines)
-    )
+    ]
+    heading = "What each source takes off the RMSE of the monitors alone, on held-out blocks (90% interval):"
+    return f"\n\n{heading}\n{aligned(gains, labels=2)}"
 
 
 def _beside_kriging(group: str, models: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str, Mapping[str, Any]]]:

@@ -86,7 +86,17 @@ def test_a_run_reads_the_weather_ahead_but_makes_no_estimate_from_it(windy, cli)
     np.testing.assert_allclose(past.iloc[:, 4:7], table.iloc[:, 4:7], atol=0.3)
 
 
-def test_mornings_keep_and_score_their_forecasts(windy, tmp_path, cli):
+def test_a_forecast_that_is_first_issued_late_is_marked_and_never_scored(windy, tmp_path):
+    folder = shutil.copytree(windy[0], tmp_path / "own")
+    edit(folder, "end = 2021-03-01", "end = 2021-03-02")
+    write_weather(folder, windy[1][:62])  # for one day ahead
+    assert run(folder, date(2021, 3, 2)) == date(2021, 3, 2)
+    table = forecast_points(Project.load(folder), ["A"], [116.4], [39.6])
+    assert table["analysed_weather"].tolist() == [True, False]
+    assert not hazemap.open(folder).catalogue.forecast_skill
+
+
+def test_mornings_keep_and_score_their_forecasts(windy, tmp_path, cli, monkeypatch):
     folder, (_, wind, readings), errors, persistence = shutil.copytree(windy[0], tmp_path / "own"), windy, [], []
     assert run(folder) is None
     write_weather(folder, wind[:65])
@@ -95,7 +105,9 @@ def test_mornings_keep_and_score_their_forecasts(windy, tmp_path, cli):
         errors.append(forecast["pm25"][:6].to_numpy() - readings[day].to_numpy())
         persistence.append(readings[day] - readings[day - timedelta(1)])
         edit(folder, f"end = {day.date() - timedelta(1)}", f"end = {day.date()}")
+        monkeypatch.setattr(Project, "today", lambda _, day=day: day.date() + timedelta(1))
         assert run(folder, day.date()) == day.date()
+    monkeypatch.undo()
 
     archive = hazemap.open(folder)
     assert [*archive.catalogue.forecasts] == [*DAYS[61:64].date]

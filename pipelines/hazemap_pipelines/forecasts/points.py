@@ -75,4 +75,5 @@ def _published(project: Project, points: pd.DataFrame) -> pd.DataFrame:
     values = {
         column: block.values(name).ravel() for column, name in zip(("value", "lower", "upper"), names, strict=True)
     }
-    return pd.DataFrame(values, index).reset_index().assign(analysed_weather=False)
+    analysed = [archive.details(outlook.edition(day)).get("analysed_weather", False) for day in block.days]
+    return pd.DataFrame(values, index).reset_index().assign(analysed_weather=np.repeat(analysed, len(points)))

@@ -43,8 +43,10 @@ def stage_forecast(
     issued: date,
     entry: DayEntry,
     kept: Mapping[date, Mapping[int, DayEntry]],
+    *,
+    late: bool,
 ) -> tuple[dict[int, DayEntry], dict[int, ForecastSkill]]:
-    """The new entries by lead, and the skill of the `kept` forecasts."""
+    """The new entries by lead, and the skill of the `kept` forecasts. A `late` one's first day is over."""
     description = writer.catalogue.description
     first = issued - timedelta(max(LONGEST_MEAN_DAYS, project.settings.forecast.keep_days))
     recent = make_panel(project, layers, first, issued, project.settings.forecast.days, only_last=True)
@@ -74,6 +76,7 @@ def stage_forecast(
             scored = {column: variables[name].unpack(bands[name][cells]).tolist() for column, name in own.items()}
             details: dict[str, object] = {"model": entry.model, "inputs": {}, "stations": [], "widening": widening}
             details["predictors_ahead"] = regression.predictors
+            details["analysed_weather"] = late and bool(regression.predictors)
             details["monitors"] = {"station": monitors["station"].tolist(), **scored}
             revision = stage_day(writer.store, description, day, bands, details, issued)
             entries[lead] = replace(entry, revision=revision, missing=missing)
@@ -128,6 +131,8 @@ def _kept_at_monitors(
         for lead in leads:
             with suppress(DamagedError):  # it has marked the archive, and the next run withdraws that forecast
                 details = archive.details(writer.catalogue.forecast(lead, issued))
+                if details.get("analysed_weather"):  # it would flatter the skill, and narrow the intervals
+                    continue
                 at_monitors = zip(*(details["monitors"][name] for name in ("station", *BOUNDED)), strict=True)
                 rows += [(issued, lead, details["widening"], *each) for each in at_monitors]
     table = pd.DataFrame(rows, columns=["issued", "lead", "widening", "station", *BOUNDED])

@@ -72,16 +72,14 @@ class Forecasts:
         made_from = fingerprint(header and header.settled, readings)
         entry = DayEntry("", "provisional", ModelStore(project.models_store).current() or "", made_from, [], True)
         # Once its first day is over, newer inputs would be hindsight, and flatter its score.
-        standing = published.get(issued, {})
-        if len(standing) == settings.days and (
-            standing[1].fingerprint == made_from or issued + ONE_DAY < project.today()
-        ):
+        standing, late = published.get(issued, {}), issued + ONE_DAY < project.today()
+        if len(standing) == settings.days and (late or standing[1].fingerprint == made_from):
             return None
 
         from hazemap_pipelines.forecasts.publishing import stage_forecast
 
         kept = {day: leads for day, leads in published.items() if 0 < (issued - day).days < settings.keep_days}
-        entries, skill = stage_forecast(project, self._layers, writer, issued, entry, kept)
+        entries, skill = stage_forecast(project, self._layers, writer, issued, entry, kept, late=late)
         writer.set_forecasts(kept | ({issued: entries} if entries else {}), skill)
         writer.clean_up(grace.total_seconds())
         return issued if entries else None

@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
@@ -11,6 +12,8 @@ from typer.testing import CliRunner
 
 from hazemap_pipelines.synthetic.scene import write_project
 from hazemap_service.cli import app
+from hazemap_service.reports.page import Page
+from hazemap_service.reports.validation import _add_errors_by_distance
 from tests.studies.planted import assert_complete_and_labelled, run
 
 SETTINGS = """
@@ -42,6 +45,23 @@ def test_all_four_groups_run_with_the_projects_settings(project):
     assert {row["group"] for row in result["test_scores"]} == groups
     assert_complete_and_labelled(project / "studies" / "predictors")
     assert pd.read_csv(project / "studies/predictors/choices.csv")["setting"][0].startswith("trees 5,")
+
+
+def test_held_out_stations_give_the_errors_at_distances_that_blocks_miss():
+    def report(**counts):
+        figures = {"rmse": 9.0, "bias": 0, "coverage": None, "width": None, "kriging": {"rmse": 10.0}}
+        return {"by": {"distance": {names[name]: figures | {"n": n} for name, n in counts.items()}}}
+
+    names = {"near": "0-10 km", "middle": "10-25 km", "far": "over 100 km", "none": "no readings"}
+    validation = {"station": report(near=500, middle=200, far=99), "block": report(middle=3, far=40, none=50)}
+    validation["block"]["degrees"] = 1
+    _add_errors_by_distance(page := Page("", "", True), validation, np.array([5.0, 13, 14, 120]))
+    assert page.summaries["errors_by_distance"][1][["share_of_cells", "n", "cv"]].to_numpy().tolist() == [
+        [0.25, 500, "stations"],
+        [0.5, 200, "stations"],
+        [0.25, 40, "1° blocks"],
+    ]
+    assert "Held out 10-25 km from the nearest one" in page.findings[0]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

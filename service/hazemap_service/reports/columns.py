@@ -49,7 +49,7 @@ _FORMATS = {
     **dict.fromkeys(("bias", "difference_percent", "change", "change_percent"), "+z.1f"),
     **dict.fromkeys(("difference", "difference_p5", "difference_p95"), "+z.2f"),
     **dict.fromkeys(("mean_all", "mean_observed"), ".2f"),
-    **dict.fromkeys(("n", "places", "never_observed"), ",.0f"),
+    **dict.fromkeys(("n", "places", "never_observed", "population"), ",.0f"),
     "per_10_fewer": "+z.3f",
     "slope": "#.3g",
     "p_value": ".2g",

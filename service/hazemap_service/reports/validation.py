@@ -120,16 +120,20 @@ def _monitors(archive: Archive, catalogue: Catalogue, days: Sequence[date]) -> N
 
 
 def _add_errors_by_distance(page: Page, validation: Card, distances: NDArray[np.float64]) -> None:
-    """Held-out blocks reach the distances that cells have. Held-out stations mostly have a neighbour in their city."""
-    median, report = float(np.median(distances)), validation.get("block") or validation.get("station") or {}
-    rows, chosen = [], None
-    for name, figures in report.get("by", {}).get("distance", {}).items():
-        if not (edges := [*map(float, re.findall(r"\d+", name))]):  # the days without readings
+    """Held-out blocks reach the distances that cells have. Held-out stations serve those that the blocks miss."""
+    median, rows, chosen = float(np.median(distances)), [], None
+    tested: Card = {}
+    for report in filter(None, map(validation.get, ("block", "station"))):
+        for name, figures in report.get("by", {}).get("distance", {}).items():
+            if name not in tested or tested[name]["n"] < min(figures["n"], _FEWEST_READINGS):
+                tested[name] = figures | {"cv": _held_out(report)}
+    for name, figures in sorted(tested.items(), key=lambda each: _edges(each[0])):
+        if not (edges := _edges(name)):  # the days without readings
             continue
         low, high = [*edges, np.inf][:2]
-        row = {"distance": name, "share_of_cells": np.mean((low <= distances) & (distances < high))}
+        row: Card = {"distance": name, "share_of_cells": np.mean((low <= distances) & (distances < high))}
         row |= {key: figures[key] for key in ("n", "rmse")} | {"kriging_rmse": figures["kriging"]["rmse"]}
-        rows.append(row | {key: figures[key] for key in ("bias", "coverage", "width")})
+        rows.append(row | {key: figures[key] for key in ("bias", "coverage", "width", "cv")})
         if low <= median and figures["n"] >= _FEWEST_READINGS:
             chosen = rows[-1], median < high
     finding = f"Half of the cells lie more than {median:.0f} km from a monitor."
@@ -146,10 +150,13 @@ def _add_errors_by_distance(page: Page, validation: Card, distances: NDArray[np.
     page.findings.append(finding)
     page.paragraphs(finding)
     if rows:
-        held_out = _held_out(report)
-        caption = f"The newest model's errors in {page.units}, by distance from the nearest monitor, with {held_out} "
-        caption += "held out. Each distance has its own stations, and cleaner air has smaller errors."
+        caption = f"The newest model's errors in {page.units}, by distance from the nearest monitor. "
+        caption += "Each distance has its own stations, and cleaner air has smaller errors."
         page.table("errors_by_distance", pd.DataFrame(rows), caption, summary=True)
+
+
+def _edges(distance: str) -> list[float]:
+    return [*map(float, re.findall(r"\d+", distance))]
 
 
 def _held_out(report: Card) -> str:

@@ -3,7 +3,7 @@
 import io
 import struct
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -48,23 +48,15 @@ def _palette_png(indices: Indices, palette: Indices) -> bytes:
     height, width = indices.shape
     scanlines = np.zeros((height, width + 1), np.uint8)  # each begins with its filter type: none
     scanlines[:, 1:] = indices
-    pixels = _chunk(b"IDAT", isal_zlib.compress(scanlines.data, 1))
-    return _png_header(width, height, palette.tobytes()) + pixels + _PNG_END
-
-
-@lru_cache(maxsize=64)
-def _png_header(width: int, height: int, rgba: bytes) -> bytes:
-    colors = np.frombuffer(rgba, np.uint8).reshape(-1, 4)
     chunks = {
         b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),
-        b"PLTE": colors[:, :3].tobytes(),
-        b"tRNS": colors[:, 3].tobytes(),
+        b"PLTE": palette[:, :3].tobytes(),
+        b"tRNS": palette[:, 3].tobytes(),
+        b"IDAT": isal_zlib.compress(scanlines.data, 1),
+        b"IEND": b"",
     }
     return b"\x89PNG\r\n\x1a\n" + b"".join(_chunk(*chunk) for chunk in chunks.items())
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
     return len(content).to_bytes(4) + kind + content + isal_zlib.crc32(content, isal_zlib.crc32(kind)).to_bytes(4)
-
-
-_PNG_END = _chunk(b"IEND", b"")

@@ -25,30 +25,26 @@ from hazemap_tiles.scales import COLORMAPS, CONTINUOUS, Classes, Ramp, Scale
 KINDS: tuple[PeriodKind, ...] = get_args(PeriodKind)
 ADJECTIVES = {"day": "Daily", "month": "Monthly", "season": "Seasonal", "year": "Annual"}
 
+
+def _coded(basis: str, *meanings: tuple[int, str, str]) -> Classes:
+    """From the label and colour of each code."""
+    return Classes(basis, tuple(Class(label, color, code, code, "", code + 0.5) for code, label, color in meanings))
+
+
 # Observed cells have no class, so that the layer can lie over another.
-AOD_GAPS = Classes(
+AOD_GAPS = _coded(
     "Cells with observed AOD are blank",
-    tuple(
-        Class(label, color, int(code), int(code), "", code + 0.5)
-        for code, label, color in (
-            (AodGap.CLOUD, "Cloud", "#bbbbbb"),
-            (AodGap.SNOW, "Snow", "#66ccee"),
-            (AodGap.REJECTED_BY_QA, "Rejected by QA", "#ee6677"),
-            (AodGap.NO_RETRIEVAL, "No retrieval", "#4477aa"),
-            (AodGap.NO_FILE, "No file", "#332288"),
-        )
-    ),
+    (AodGap.CLOUD.value, "Cloud", "#bbbbbb"),
+    (AodGap.SNOW.value, "Snow", "#66ccee"),
+    (AodGap.REJECTED_BY_QA.value, "Rejected by QA", "#ee6677"),
+    (AodGap.NO_RETRIEVAL.value, "No retrieval", "#4477aa"),
+    (AodGap.NO_FILE.value, "No file", "#332288"),
 )
-OUTSIDE_THE_AREA = Classes(
+OUTSIDE_THE_AREA = _coded(
     "Cells that the monitors represent are blank",
-    tuple(
-        Class(label, color, code, code, "", code + 0.5)
-        for code, label, color in (
-            (1, "Far from the monitors", "#88ccee"),
-            (2, "Unlike their sites", "#ddcc77"),
-            (3, "Far from them and unlike them", "#882255"),
-        )
-    ),
+    (1, "Far from the monitors", "#88ccee"),
+    (2, "Unlike their sites", "#ddcc77"),
+    (3, "Far from them and unlike them", "#882255"),
 )
 _CHANCES = tuple(
     Class(label, color, low, high, f"{low}–{high}", high if high < 100 else math.inf)
@@ -144,14 +140,6 @@ def _where_observed(values: Values, gap: Values) -> Values:
     return np.where(gap == AodGap.OBSERVED.value, values, np.nan)
 
 
-def _percent(share: Values) -> Values:
-    return share * 100
-
-
-def _blank(values: Values) -> Values:
-    return np.full_like(values, np.nan)
-
-
 def _exceedance_layer(exceedance: Exceedance) -> Layer:
     """A standard as its scale gives the limit, unless its name gives another."""
     pollutant, name = exceedance.pollutant, exceedance.name
@@ -206,7 +194,7 @@ def layers_of(pollutant: Pollutant, kind: PeriodKind) -> dict[str, Layer]:
         width = f"Width of the 90% interval of the {kind}'s mean"
         others = [
             replace(mean, name=observed, title=f"{title} of days with observed AOD", variables=(observed,)),
-            Layer(named("aod_gap"), share, "%", ("aod_gap_share",), _percent, 100, "cividis"),
+            Layer(named("aod_gap"), share, "%", ("aod_gap_share",), partial(np.multiply, 100), 100, "cividis"),
             Layer(named("uncertainty"), width, units, bounds, np.subtract, tops[kind] / 2, "viridis"),
             Layer(named("valid_days"), f"{days} an estimate", "days", ("valid_days",), colormap="viridis"),
             Layer(named("observed_days"), f"{days} observed AOD", "days", ("observed_days",), colormap="viridis"),
@@ -231,10 +219,8 @@ def layers_of(pollutant: Pollutant, kind: PeriodKind) -> dict[str, Layer]:
 
 @cache
 def _index_layers(standard: str, pollutants: tuple[str, ...], aqi: Variable, leading: Variable) -> dict[str, Layer]:
-    classes = (
-        Class(label, color, code, code, "", code + 0.5) for code, name, label, color in LEADING if name in pollutants
-    )
-    flags, levels = Classes(aqi.comment, tuple(classes)), Classes(aqi.comment, INDICES[standard].classes)
+    flags = _coded(aqi.comment, *((code, label, color) for code, name, label, color in LEADING if name in pollutants))
+    levels = Classes(aqi.comment, INDICES[standard].classes)
     index = Layer(aqi.name, aqi.long_name, "", (aqi.name,), high=500, standards={AQI: levels}, packing={aqi.name: aqi})
     first = Layer(leading.name, leading.long_name, "", (leading.name,), flags=flags, packing={leading.name: leading})
     return {
@@ -275,4 +261,4 @@ def layer_for(name: str, edition: Edition, scale: str | None = None) -> Layer:
         raise SettingError(f"layer {name!r} does not exist for a {kind}. Choose from: {', '.join(layers)}.")
     # A mean without an interval lacks those bands, where a day has them empty.
     lacking = not layer.timeless and any(band not in edition.variables for band in layer.variables)
-    return replace(layer, variables=(own,), formula=_blank) if lacking else layer
+    return replace(layer, variables=(own,), formula=partial(np.full_like, fill_value=np.nan)) if lacking else layer

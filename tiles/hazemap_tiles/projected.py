@@ -75,17 +75,17 @@ class Warped:
         rows, columns = self._patch
         if rows.start == rows.stop or columns.start == columns.stop:
             return None
-        seen = self.system.extent((*self._at(rows.stop, columns.start), *self._at(rows.start, columns.stop)), "INVERSE")
+        corners = *self._pixels @ (columns.start, rows.stop), *self._pixels @ (columns.stop, rows.start)
+        seen = self.system.extent(corners, "INVERSE")
         return self.grid.overlap(_widened(seen) if seen else self.grid.bounds)
 
     def shrink(self, values: Values, *, average: bool) -> Values:
         from rasterio.warp import Resampling, reproject
 
         assert self.window
-        cells, (rows, columns), (across, down) = self.grid.window(*self.window), self._patch, self._pixel
+        cells, (rows, columns) = self.grid.window(*self.window), self._patch
         left, bottom, right, top = self.system.extent(cells.bounds) or self.bounds
-        zoomed_out = (right - left) / across * (top - bottom) / down < values.size
-        x, y = self._at(rows.start, columns.start)
+        zoomed_out = (right - left) * (top - bottom) / abs(self._pixels.determinant) < values.size
         patch = np.full((rows.stop - rows.start, columns.stop - columns.start), np.nan, np.float32)
         reproject(
             values,
@@ -93,7 +93,7 @@ class Warped:
             src_transform=cells.transform @ Affine.scale(cells.width / values.shape[1], cells.height / values.shape[0]),
             src_crs=CRS_WKT,
             src_nodata=np.nan,
-            dst_transform=Affine(across, 0, x, 0, -down, y),
+            dst_transform=self._pixels @ Affine.translation(columns.start, rows.start),
             dst_crs=self.system.wkt,
             dst_nodata=np.nan,
             resampling=Resampling.average if average and zoomed_out else Resampling.nearest,
@@ -106,7 +106,7 @@ class Warped:
         return image
 
     def place(self, row: int, column: int) -> tuple[float, float]:
-        lon, lat = self.system.from_degrees.transform(*self._at(row + 0.5, column + 0.5), direction="INVERSE")
+        lon, lat = self.system.from_degrees.transform(*self._pixels @ (column + 0.5, row + 0.5), direction="INVERSE")
         return lon, lat
 
     @cached_property
@@ -115,19 +115,14 @@ class Warped:
         if not (region := self.system.extent(self.grid.bounds)):
             return slice(0, 0), slice(0, 0)
         left, bottom, right, top = _widened(region)
-        (x, y), (across, down), (height, width) = self._at(0, 0), self._pixel, self.shape
-        return _span((y - top) / down, (y - bottom) / down, height), _span(
-            (left - x) / across, (right - x) / across, width
-        )
+        (west, north), (east, south) = ~self._pixels @ (left, top), ~self._pixels @ (right, bottom)
+        return _span(north, south, self.shape[0]), _span(west, east, self.shape[1])
 
-    @property
-    def _pixel(self) -> tuple[float, float]:
+    @cached_property
+    def _pixels(self) -> Affine:
+        """From column and row to x and y."""
         left, bottom, right, top = self.bounds
-        return (right - left) / self.shape[1], (top - bottom) / self.shape[0]
-
-    def _at(self, row: float, column: float) -> tuple[float, float]:
-        across, down = self._pixel
-        return self.bounds[0] + column * across, self.bounds[3] - row * down
+        return Affine((right - left) / self.shape[1], 0, left, 0, (bottom - top) / self.shape[0], top)
 
 
 def _span(first: float, last: float, size: int) -> slice:

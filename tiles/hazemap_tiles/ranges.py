@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from threading import Lock
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from hazemap.archive.catalogue import Catalogue, Edition
@@ -57,7 +56,7 @@ def _sample(catalogue: Catalogue, kind: PeriodKind) -> tuple[Edition, ...]:
     return tuple(map(catalogue.edition, labels))
 
 
-@cached(LRUCache(256), lambda archive, name, editions: (archive.store.location, name, editions), Lock())
+@lru_cache(maxsize=256)
 def _fit(archive: Archive, name: str, editions: tuple[Edition, ...]) -> tuple[float, float, float] | None:
     """The ends of the range and its exponent. None where no cell has a value."""
     samples = []

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from hazemap.archive.catalogue import Edition
 from hazemap.archive.cog import TILE_SIZE, block_parts, overview_count, overview_shape
 from hazemap.archive.reader import Archive
-from hazemap.archive.variables import Values
 from hazemap.grid import Window
 from hazemap_tiles.cache import ArrayCache
 from hazemap_tiles.layers import Layer, Style, layer_for
@@ -60,18 +59,15 @@ class Renderer:
         """Each pixel's entry in the scale's palette. Without `load` it is quick, or raises `NotInMemoryError`."""
         if not (window := view.window):
             return np.full(view.shape, BLANK, np.uint8)
-        return view.spread(drawing.scale.index(self._shrunk(drawing.edition, drawing.layer, view, window, load)))
-
-    def _shrunk(self, edition: Edition, layer: Layer, view: View, window: Window, load: bool) -> Values:
+        edition, layer = drawing.edition, drawing.layer
         key = edition.key, layer.name, view.overview
-        if view.overview:
-            if (kept := self.cache.get(key)) is not None:
-                return kept
-            if not load:
+        if (values := self.cache.get(key) if view.overview else None) is None:
+            if view.overview and not load:
                 raise NotInMemoryError
-        stored = self._bands(edition, layer.variables, *_sample(view, window), load)
-        values = view.shrink(layer.values(stored), average=not layer.flags)
-        return self.cache.keep(key, values) if view.overview else values
+            stored = self._bands(edition, layer.variables, *_sample(view, window), load)
+            values = view.shrink(layer.values(stored), average=not layer.flags)
+            values = self.cache.keep(key, values) if view.overview else values
+        return view.spread(drawing.scale.index(values))
 
     def _bands(
         self, edition: Edition, names: tuple[str, ...], window: Window, level: int, load: bool

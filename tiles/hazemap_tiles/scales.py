@@ -23,13 +23,10 @@ COLORMAPS = ("inferno_r", "viridis", "cividis", "magma_r", "plasma", "YlOrRd", "
 
 CONTINUOUS = "continuous"
 SCALES = {CONTINUOUS: "Continuous"} | {name: standard.title for name, standard in STANDARDS.items()}
+SCALE_TITLES = SCALES | {"aqi": "AQI classes"}
+"""Only the AQI has a scale of its own."""
 
 Indices = NDArray[np.uint8]
-
-
-def scale_title(name: str) -> str:
-    """Only the AQI has a scale of its own."""
-    return SCALES.get(name, "AQI classes")
 
 
 class Scale(ABC):

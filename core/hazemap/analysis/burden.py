@@ -118,12 +118,9 @@ def zonal_burden(
     rows = []
     for series in zone_series(archive, catalogue, footprints, edition.period.days):
         zone, mean = series.footprint.name, series.mean(by_people=True)
-        groups = [exposed[each] for each in ([zone] if zone in outlines else outlines) if each in exposed]
-        people = (
-            series.footprint.people
-            if zone in outlines
-            else sum(each.people for each in footprints if each.name in exposed)
-        )
+        parts = [series.footprint] if zone in outlines else [each for each in footprints if each.name in exposed]
+        groups = [exposed[each.name] for each in parts if each.name in exposed]
+        people = sum(each.people for each in parts)
         bounds = np.nan_to_num(mean[1:] / (mean[0] or np.nan), nan=1).tolist()
         estimate = functools.partial(attributable_deaths, risk, groups, map_bounds=bounds, level=level)
         known = 1 if groups else np.nan

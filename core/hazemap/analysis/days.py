@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import date
-from threading import Lock
+from functools import lru_cache
 from typing import Any
-
-from cachetools import LRUCache, cached
 
 from hazemap.archive.catalogue import Catalogue, Edition
 from hazemap.archive.reader import Archive
@@ -32,6 +30,6 @@ def has_observed_aod(archive: Archive, catalogue: Catalogue) -> bool:
         return True
 
 
-@cached(LRUCache(256), lambda archive, year: (archive.store.location, year), Lock())
+@lru_cache(maxsize=256)
 def _observed(archive: Archive, year: Edition) -> bool:
     return bool((archive.read(year, ["observed_days"])["observed_days"] > 0).any())

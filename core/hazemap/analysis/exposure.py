@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
 from importlib.metadata import version
@@ -49,26 +48,17 @@ def exposure(
     `cohort` has `id`, `lon`, `lat`, `start` and `end`, and for `lags` a `date`. `windows` has `id`, `window`, `start`
     and `end`. Dates are datetimes, dates or text such as 2021-04-13. `variables` are names of pollutants.
     """
-    assessment = Assessment.of(archive, variables, threshold, buffer_km, datum, lags, partial=partial)
+    assessment = Assessment(archive, variables, threshold, buffer_km, datum, lags, partial=partial)
     table = pd.concat(assessment.tables(cohort, windows), ignore_index=True)
     table.attrs.update(assessment.provenance().items())
     return table
 
 
-@dataclass(frozen=True)
 class Assessment:
     """The maps and options of one calculation. It keeps to the revisions that were published when it was made."""
 
-    maps: dict[str, DailyValues]
-    thresholds: dict[str, float]
-    buffer_km: float
-    datum: Datum
-    lags: Sequence[int] | None
-    partial: bool
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         archive: Archive,
         variables: Sequence[str] | None,
         threshold: float | Mapping[str, float] | None,
@@ -77,7 +67,7 @@ class Assessment:
         lags: Sequence[int] | None,
         *,
         partial: bool,
-    ) -> "Assessment":
+    ) -> None:
         if not 0 <= buffer_km <= MAX_BUFFER_KM:
             raise SettingError(f"The buffer is a radius in km, from 0 to {MAX_BUFFER_KM}, and not {buffer_km:g}.")
         mapped = [name for name in archive.pollutants if archive.of(name).days] or [archive.pollutant.name]
@@ -90,8 +80,9 @@ class Assessment:
         for name, limit in (thresholds := guidelines | dict(threshold or {})).items():
             if name not in archives or not 0 <= limit < np.inf:
                 raise SettingError(f"The threshold {name}={limit:g} must be 0 or more, for {' or '.join(archives)}.")
-        maps = {name: DailyValues(each, each.catalogue, buffer_km) for name, each in archives.items()}
-        return cls(maps, thresholds, buffer_km, datum, lags, partial)
+        self.maps = {name: DailyValues(each, each.catalogue, buffer_km) for name, each in archives.items()}
+        self.thresholds, self.buffer_km, self.datum = thresholds, buffer_km, datum
+        self.lags, self.partial = lags, partial
 
     def tables(
         self, addresses: pd.DataFrame, windows: pd.DataFrame | None, advance: Advance = lambda _: None

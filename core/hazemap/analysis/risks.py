@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -14,23 +14,21 @@ from hazemap.settings import suggestion
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 _ADULTS = AgeGroup(25)
-# Burnett et al. (2018), NCD+LRI with the Chinese cohort: theta and its standard error, by five years from 25 to 80+.
-_GEMM_THETAS = (0.1585, 0.1577, 0.1570, 0.1558, 0.1532, 0.1499, 0.1462, 0.1421, 0.1374, 0.1319, 0.1253, 0.1141)
-_GEMM_ERRORS = (
-    0.01477,
-    0.0147,
-    0.01463,
-    0.0145,
-    0.01425,
-    0.01394,
-    0.01361,
-    0.01325,
-    0.01284,
-    0.01234,
-    0.01174,
-    0.01071,
-)
-_GEMM_AGES = (*(AgeGroup(first, first + 4) for first in range(25, 80, 5)), AgeGroup(80))
+# Burnett et al. (2018), NCD+LRI with the Chinese cohort: theta and its standard error.
+_GEMM = {
+    AgeGroup(25, 29): (0.1585, 0.01477),
+    AgeGroup(30, 34): (0.1577, 0.0147),
+    AgeGroup(35, 39): (0.1570, 0.01463),
+    AgeGroup(40, 44): (0.1558, 0.0145),
+    AgeGroup(45, 49): (0.1532, 0.01425),
+    AgeGroup(50, 54): (0.1499, 0.01394),
+    AgeGroup(55, 59): (0.1462, 0.01361),
+    AgeGroup(60, 64): (0.1421, 0.01325),
+    AgeGroup(65, 69): (0.1374, 0.01284),
+    AgeGroup(70, 74): (0.1319, 0.01234),
+    AgeGroup(75, 79): (0.1253, 0.01174),
+    AgeGroup(80): (0.1141, 0.01071),
+}
 _GEMM_THRESHOLD = 2.4
 _WHO_GUIDELINES = {"pm25": 5.0, "pm10": 15.0, "no2": 10.0, "o3": 60.0}
 
@@ -61,8 +59,7 @@ class Gemm:
             return Coefficient(0, 0, 0)
         if not ages.within(_ADULTS):
             raise InputError(f"GEMM is for ages from 25, so it cannot use the group {ages}. Split that at 25.")
-        spanned = [ages.overlaps(group) for group in _GEMM_AGES]
-        theta, error = (fmean(values, spanned) for values in (_GEMM_THETAS, _GEMM_ERRORS))
+        theta, error = np.mean([each for group, each in _GEMM.items() if ages.overlaps(group)], axis=0).tolist()
         return Coefficient(theta, error, error)
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hazemap.analysis.cohort import Integers, Spells
+from hazemap.analysis.mean_intervals import bounded_names
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK, NODATA, SHARD, Packed
@@ -110,8 +111,7 @@ class DailyValues:
         self, first: int, last: int, cells: tuple[Integers, Integers]
     ) -> Iterator[tuple[date, tuple[Packed, ...]]]:
         """Each day's value and bounds, read a slab at a time."""
-        name, origin = self.catalogue.product.name, day_number(self.catalogue.cube_start or EPOCH)
-        names = [name, f"{name}_lower", f"{name}_upper"]
+        names, origin = bounded_names(self.catalogue.product.name), day_number(self.catalogue.cube_start or EPOCH)
         disc = _Disc(self.catalogue, *cells, self.buffer_km) if self.buffer_km else None
         for edge in range(first - (first - origin) % SHARD[0], last + 1, SHARD[0]):
             span = (EPOCH + timedelta(day) for day in (max(edge, first), min(edge + SHARD[0] - 1, last)))

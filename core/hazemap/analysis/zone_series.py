@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress, groupby, product, zip_longest
 from typing import Any
 
@@ -55,14 +54,15 @@ class ZoneSeries:
         """Days on which the zone's mean, as `daily` gives it, exceeds a threshold."""
         return int((self._rounded(self._means[0, int(by_people), :-1]) > threshold).sum())
 
-    def daily(self) -> dict[str, Any]:
-        """Columns by their names. Those by people are None where they are not known."""
+    def daily(self, threshold: float | None = None) -> dict[str, Any]:
+        """Columns by their names, and with a threshold its `exceedance`. Those by people are None if not known."""
         means = self._rounded(self._means[..., :-1].swapaxes(0, 1)).reshape(-1, len(self.days))
         columns = dict(zip_longest(mean_names(self.catalogue.product.name), means))
         *_, estimated, observed, in_region = self.sums[..., 0]
         with np.errstate(invalid="ignore", divide="ignore"):
             observed_share, covered_share = observed / in_region, (estimated / self.footprint.area).clip(max=1)
-        return columns | {"observed_share": observed_share.round(4), "covered_share": covered_share.round(3)}
+        columns |= {"observed_share": observed_share.round(4), "covered_share": covered_share.round(3)}
+        return columns if threshold is None else columns | self.exceedance(threshold)
 
     def exceedance(self, threshold: float) -> dict[str, Any]:
         """Columns of a forecast: each day's probability, in percent, that the zone's mean is above a threshold."""
@@ -209,7 +209,9 @@ def _add_up(
         _common(slice(edge, edge + band), rows) for edge in range(rows.start - rows.start % CHUNK[1], rows.stop, band)
     ]
 
-    def add(cells: DailyCells, strip: slice, due: list[date]) -> None:
+    for due, strip in product(spans, strips):
+        proceed()
+        cells = DailyCells.of(*archive.read_days(names, due[0], due[-1], (strip, columns), catalogue).stored.values())
         read, wanted = ([(day - first).days for day in due] for first in (due[0], zones[0].days[0]))
         for zone in zones:
             if (shared := _common(strip, zone.footprint.rows)).start < shared.stop:
@@ -217,20 +219,6 @@ def _add_up(
                 own = _within(shared, zone.footprint.rows)
                 zone.mapped[own] |= cells.mapped[window]
                 zone.sums[:, wanted] += cells.weighted_sums(window, zone.footprint.weights[:, own])[:, read]
-
-    # One strip is added up while the next is read. The last needs no other thread.
-    steps, adding = list(product(spans, strips)), None
-    with ThreadPoolExecutor(1) as thread:
-        for number, (due, strip) in enumerate(steps, 1):
-            proceed()
-            block = archive.read_days(names, due[0], due[-1], (strip, columns), catalogue)
-            work = partial(add, DailyCells.of(*block.stored.values()), strip, due)
-            if adding:
-                adding.result()
-            if number < len(steps):
-                adding = thread.submit(work)
-            else:
-                work()
 
 
 def _common(one: slice, other: slice) -> slice:

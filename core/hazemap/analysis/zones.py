@@ -56,7 +56,7 @@ def zonal_means(
         days, footprints = list(own), footprints_of(archive, catalogue, outlines, population, year, total=total)
         axis = {"time": np.array(days, "datetime64[ns]"), **day_states(catalogue, days)}
         for each in zone_series(archive, catalogue, footprints, days):
-            name, columns = each.footprint.name, each.daily() | each.exceedance(threshold)
+            name, columns = each.footprint.name, each.daily(threshold)
             daily = {key: np.nan if column is None else column for key, column in columns.items()}
             frames.setdefault(name, []).append(pd.DataFrame({"zone": name} | axis | daily))
     frame = pd.concat([part for parts in frames.values() for part in parts], ignore_index=True)

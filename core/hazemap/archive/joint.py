@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from hazemap.analysis.exceedance import Exceedance
 from hazemap.analysis.mean_intervals import bounded_names
 from hazemap.aqi import INDICES, LEADING
-from hazemap.archive.catalogue import LATEST, Catalogue, DayEntry, Edition, Status, forecast_named
+from hazemap.archive.catalogue import LATEST, Catalogue, DayEntry, Edition, Status
 from hazemap.archive.variables import Variable
 from hazemap.errors import NotPublishedError, SettingError
 from hazemap.fingerprint import fingerprint
+from hazemap.periods import Period
 from hazemap.pollutants import POLLUTANTS
 
 AQI, AQI_POLLUTANT = "aqi", "aqi_pollutant"
@@ -91,13 +92,9 @@ class JointCatalogue(Catalogue):
 
     def edition(self, period: str | date) -> Edition:
         """`latest` is the newest day of the first subject."""
-        if forecast := forecast_named(period):
-            return self.forecast(*forecast)
         if period == LATEST and self.subjects[0] != AQI:
             period = self.parts[self.subjects[0]].last_day
-        if (label := self.period(period).label) not in self._joint_editions:
-            self._joint_editions[label] = self._join(label)
-        return self._joint_editions[label]
+        return super().edition(period)
 
     def assemble(
         self, names: Sequence[str], day: Any, read: Callable[[str, list[str]], Bands], run: Callable[..., Any] = map
@@ -131,10 +128,6 @@ class JointCatalogue(Catalogue):
             AQI_POLLUTANT: Variable(AQI_POLLUTANT, "Pollutant with the highest sub-index", flags=codes),
         }
 
-    @cached_property
-    def _joint_editions(self) -> dict[str, JointEdition]:
-        return {}
-
     def _outlook(self, issued: date, leads: tuple[int, ...]) -> Catalogue:
         parts = {name: part._outlook(issued, leads) for name, part in self.parts.items()}
         outlook = _joint(parts, self.subjects, self.description.aqi, self.indexed, self.exceedances)
@@ -147,8 +140,8 @@ class JointCatalogue(Catalogue):
         current = sorted(filter(self._current_leads, self.forecasts), reverse=True) or [super()._newest_issue()]
         return max(current, key=lambda issued: sum(issued in part.forecasts for part in self.parts.values()))
 
-    def _join(self, label: str) -> JointEdition:
-        found: dict[str, Edition] = {}
+    def _find(self, period: Period) -> JointEdition:
+        label, found = period.label, dict[str, Edition]()
         for name, part in self.parts.items():
             with suppress(NotPublishedError):
                 found[name] = part.edition(label)

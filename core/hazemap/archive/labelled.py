@@ -11,6 +11,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from hazemap import cf
+from hazemap.analysis.days import day_states
 from hazemap.analysis.series_means import SeriesMeans
 from hazemap.archive.captions import facts
 from hazemap.archive.catalogue import Block, Description, Edition
@@ -38,7 +39,7 @@ def map_dataset(description: Description, edition: Edition, stored: Mapping[str,
 
 def series_dataset(block: Block, lon: NDArray[np.float64], lat: NDArray[np.float64]) -> xr.Dataset:
     """Series on `time` and `point`; a single point has no `point` dimension."""
-    description, published = block.catalogue.description, block.catalogue.days
+    description, states = block.catalogue.description, day_states(block.catalogue, block.days)
     dataset = xr.Dataset(
         {
             name: (("time", "point"), block.values(name), variable.attributes(description.input_bits))
@@ -47,16 +48,14 @@ def series_dataset(block: Block, lon: NDArray[np.float64], lat: NDArray[np.float
         },
         coords={
             "time": np.array(block.days, "datetime64[ns]"),
-            "status": ("time", [published[day].status if day in published else "unpublished" for day in block.days]),
+            **{name: ("time", each) for name, each in states.items()},
             "lon": ("point", lon.ravel()),
             "lat": ("point", lat.ravel()),
-            "without_readings": ("time", [day in block.catalogue.days_without_readings for day in block.days]),
         },
         attrs=description.attributes(),
     )
     if issued := block.catalogue.issued:
-        leads = "time", [(day - issued).days for day in block.days]
-        dataset = dataset.drop_vars("without_readings").assign_coords(lead=leads, issued=np.datetime64(issued, "ns"))
+        dataset = dataset.drop_vars("without_readings").assign_coords(issued=np.datetime64(issued, "ns"))
     return dataset if lon.ndim else dataset.squeeze("point")
 
 

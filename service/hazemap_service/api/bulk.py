@@ -3,8 +3,9 @@
 import asyncio
 import time
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
+from functools import partial, wraps
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -41,10 +42,23 @@ def check_connected(request: Request) -> None:
         raise ClientDisconnect
 
 
-class BulkResponse(Response):
-    """`prepare` takes the body and checks the request. An error within the first part still gets a proper response."""
+def body_of(request: Request) -> bytes:
+    """For a route that is `in_bulk`."""
+    return bytes(request.state.body.removeprefix(BOM_UTF8))
 
-    def __init__(self, request: Request, prepare: Callable[[bytes], Answer | Response]) -> None:
+
+def in_bulk(route: Callable[..., Answer | Response]) -> Callable[..., Awaitable[Response]]:
+    """The route checks its request in a thread. An error within the first part still gets a proper response."""
+
+    @wraps(route)
+    async def respond(request: Request, **parameters: object) -> Response:
+        return _BulkResponse(request, partial(route, request, **parameters))
+
+    return respond
+
+
+class _BulkResponse(Response):
+    def __init__(self, request: Request, prepare: Callable[[], Answer | Response]) -> None:
         super().__init__()
         self._request, self._prepare, self._resources = request, prepare, context_of(request).resources
         self._started = False
@@ -55,7 +69,7 @@ class BulkResponse(Response):
             async with asyncio.timeout(_STALL_SECONDS):
                 await send(message)
 
-        body = await self._body()
+        body = self._request.state.body = await self._body()
         try:
             await while_connected(receive, self._answer(body, send_in_time))
         except (ClientDisconnect, TimeoutError):
@@ -79,7 +93,7 @@ class BulkResponse(Response):
             if large := len(body) > _SMALL_BODY_BYTES:  # even checking it is costly
                 await reservation.hold(_UNKNOWN_MEMORY)
             lane = resources.bulk if large else resources.queries
-            answer = await lane.run(lambda: self._prepare(body.removeprefix(BOM_UTF8)))
+            answer = await lane.run(self._prepare)
             if isinstance(answer, Response):
                 await answer(request.scope, request.receive, send)
                 return

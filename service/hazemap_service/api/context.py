@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from threading import Lock
+from typing import TypeVar
 from urllib.parse import quote
 
-import shapely
+from cachetools import LRUCache, cached
 from fastapi import Request
 
 from hazemap.analysis.zones import named_outlines
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import joined, subject_of, subjects_in
 from hazemap.archive.reader import Archive
-from hazemap.archive.variables import Values
 from hazemap.errors import NotPublishedError
 from hazemap_service.api.admission import Admission, Lane
 from hazemap_service.api.errors import blaming
@@ -41,29 +41,18 @@ class Context:
         self.archive, self.resources = archive, resources
         self.renderer = Renderer(archive, resources.cache)
         self.series = resources.remote_series if archive.store.remote else resources.local_series
-        self._read_outlines = partial(named_outlines, archive)
-        self._assets: dict[object, tuple[str | None, Any]] = {}
-
-    def zones(self, catalogue: Catalogue) -> dict[str, dict[str, Any]]:
-        return self._asset("zones", catalogue, self.archive.zones)
-
-    def outlines(self, catalogue: Catalogue) -> dict[str, shapely.Geometry]:
-        return self._asset("zones", catalogue, self._read_outlines)
-
-    def population(self, catalogue: Catalogue) -> Values | None:
-        return self._asset("population", catalogue, self.archive.population)
+        self.zones = _keeping_last("zones", archive.zones)
+        self.outlines = _keeping_last("zones", partial(named_outlines, archive))
+        self.population = _keeping_last("population", archive.population)
 
     async def look_up(self, work: Callable[[], Result]) -> Result:
         """For the event loop, which may check a local catalogue but must not wait for an object store."""
         return await self.resources.tiles.run(work) if self.archive.store.remote else work()
 
-    def _asset(self, name: str, catalogue: Catalogue, read: Callable[[Catalogue], Result]) -> Result:
-        """Only the revision that was last asked for is kept."""
-        key, kept = catalogue.assets.get(name), self._assets.get(read)
-        if not kept or kept[0] != key:
-            kept = self._assets[read] = key, read(catalogue)
-        asset: Result = kept[1]
-        return asset
+
+def _keeping_last(asset: str, read: Callable[[Catalogue], Result]) -> Callable[[Catalogue], Result]:
+    """Only the revision that was last asked for is kept."""
+    return cached(LRUCache(1), lambda catalogue: catalogue.assets.get(asset), Lock())(read)
 
 
 def context_of(request: Request) -> Context:

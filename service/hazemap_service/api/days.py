@@ -22,7 +22,7 @@ from hazemap_service.api.parameters import ANY_CASE, DayRange, Names
 from hazemap_service.api.responses import about, document, label_for
 from hazemap_tiles.health import Health
 from hazemap_tiles.layers import KINDS, Layer, layers_in, layers_of
-from hazemap_tiles.scales import COLORMAPS, SCALES, scale_title
+from hazemap_tiles.scales import COLORMAPS, SCALE_TITLES, SCALES
 from hazemap_tiles.words import Language, Words
 
 router = APIRouter(tags=["Queries"])
@@ -123,7 +123,7 @@ def _offers(subjects: Mapping[str, Catalogue]) -> dict[str, Any]:
 
 
 def _titled(scales: Iterable[str]) -> list[dict[str, str]]:
-    return [{"name": name, "title": scale_title(name)} for name in scales]
+    return [{"name": name, "title": SCALE_TITLES[name]} for name in scales]
 
 
 def _layers(listed: Listed, *, forecasts: bool = False) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from hazemap.archive.captions import caveats
 from hazemap.archive.catalogue import Description
 from hazemap_service.api.context import context_of
-from hazemap_service.api.responses import document, not_modified
+from hazemap_service.api.responses import not_modified
 from hazemap_tiles.images import ImageFormat, encode
 from hazemap_tiles.legend import Legend
 from hazemap_tiles.render import Drawing, NotInMemoryError, Renderer
@@ -51,7 +51,3 @@ def legend_of(description: Description, drawing: Drawing, words: Words = ENGLISH
         notes += [words("Only {span}", span=words.span(edition.first_day, edition.last_day))] * (not edition.complete)
         notes += map(words.translate, caveats(edition))
     return Legend(drawing.scale, words.translate(drawing.title), words.translate(drawing.layer.units), notes, words)
-
-
-def legend_response(request: Request, description: Description, drawing: Drawing, words: Words = ENGLISH) -> Response:
-    return document(request, legend_of(description, drawing, words).png(), "image/png")

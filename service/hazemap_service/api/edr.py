@@ -17,7 +17,7 @@ from hazemap.archive.variables import NODATA, Packed
 from hazemap_service.api import answers
 from hazemap_service.api.admission import Cost
 from hazemap_service.api.answers import declared
-from hazemap_service.api.bulk import Answer, BulkResponse, cost_of_values
+from hazemap_service.api.bulk import Answer, cost_of_values, in_bulk
 from hazemap_service.api.context import catalogue_for, collection_named, context_of, root_of, subjects_of
 from hazemap_service.api.errors import ParameterError, blaming
 from hazemap_service.api.limits import MAX_COVERAGE_VALUES, MAX_POINTS, check_limit, variables_read
@@ -126,18 +126,15 @@ def edr_collection(request: Request, collection: PollutantName) -> Response:
 
 
 @router.get(f"{_COLLECTION}/position", **declared(answers.Coverage, _COVERAGE_JSON))
-async def edr_position(request: Request, collection: PollutantName, query: Annotated[DataQuery, Query()]) -> Response:
+@in_bulk
+def edr_position(request: Request, collection: PollutantName, query: Annotated[DataQuery, Query()]) -> Answer:
     """Series at a POINT or MULTIPOINT. Default time: every day."""
-    return BulkResponse(request, lambda _: _position(request, collection, query))
-
-
-def _position(request: Request, collection: str, query: DataQuery) -> Answer:
     catalogue, geometry = query.catalogue(request, collection), query.geometry("POINT", "MULTIPOINT")
     lon, lat = shapely.get_coordinates(geometry).T
     check_limit("coords", len(lon), MAX_POINTS, "points")
     names, start, end, cost = query.selection(catalogue, len(lon), "../..")
     if not np.all(np.abs([lon, lat]) <= 360) or not catalogue.grid.locate(lon, lat)[2].any():
-        raise _outside(catalogue)
+        raise ParameterError.outside("coords", catalogue.grid)
 
     def pieces() -> Iterator[bytes]:
         block = context_of(request).archive.read_points(names, start, end, lon, lat, catalogue)
@@ -155,16 +152,13 @@ def _position(request: Request, collection: str, query: DataQuery) -> Answer:
 
 
 @router.get(f"{_COLLECTION}/area", **declared(answers.Coverage, _COVERAGE_JSON))
-async def edr_area(request: Request, collection: PollutantName, query: Annotated[DataQuery, Query()]) -> Response:
+@in_bulk
+def edr_area(request: Request, collection: PollutantName, query: Annotated[DataQuery, Query()]) -> Answer:
     """The cells that a POLYGON or MULTIPOLYGON touches. Default time: the newest day."""
-    return BulkResponse(request, lambda _: _area(request, collection, query))
-
-
-def _area(request: Request, collection: str, query: DataQuery) -> Answer:
     catalogue = query.catalogue(request, collection)
     (outline,) = checked_polygons([query.geometry("POLYGON", "MULTIPOLYGON")], "coords")
     if not (window := catalogue.grid.overlap(outline.bounds)):
-        raise _outside(catalogue)
+        raise ParameterError.outside("coords", catalogue.grid)
     cells = catalogue.grid.window(*window)
     names, start, end, cost = query.selection(catalogue, cells.width * cells.height, LATEST)
 
@@ -176,10 +170,6 @@ def _area(request: Request, collection: str, query: DataQuery) -> Answer:
         yield to_json(_heading(block) | _coverage(block, "Grid", cells.lons, cells.lats, block.stored))
 
     return Answer(pieces(), cost, _COVERAGE_JSON)
-
-
-def _outside(catalogue: Catalogue) -> ParameterError:
-    return ParameterError("coords", f"lies outside the map, which spans {list(catalogue.grid.bounds)}.")
 
 
 def _collection(request: Request, name: str, catalogue: Catalogue) -> dict[str, Any]:

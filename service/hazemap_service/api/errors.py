@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
 
 from hazemap.errors import HazemapError, NotPublishedError, SettingError
+from hazemap.grid import Grid
 from hazemap_service.tables.text import to_json
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,10 @@ class ParameterError(SettingError):
         self.problem = problem
         self.code = code
         """What OGC services call this fault."""
+
+    @classmethod
+    def outside(cls, name: str, grid: Grid) -> "ParameterError":
+        return cls(name, f"lies outside the map, which spans {list(grid.bounds)}.")
 
     @classmethod
     def of(cls, problems: Iterable[Mapping[str, Any]]) -> "ParameterError":

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
-from functools import cache
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
@@ -23,11 +22,15 @@ from hazemap_service.api.parameters import interval_named
 from hazemap_service.api.responses import abstract_of, document, feature_collection, label_for, point_at, title_of
 from hazemap_tiles.layers import KINDS, Layer, Style, layer_for
 from hazemap_tiles.render import Drawing
-from hazemap_tiles.scales import scale_title
+from hazemap_tiles.scales import SCALE_TITLES
 from hazemap_tiles.views import View
 
 InfoFormat = Literal["application/json", "text/html", "text/plain", "application/vnd.ogc.gml"]
 _INFO_TEMPLATES = {"text/html": "info.html", "text/plain": "info.txt", "application/vnd.ogc.gml": "info.gml"}
+_LOADER = PackageLoader("hazemap_service.api")
+_TEMPLATES = Environment(
+    loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
 
 _NEWEST = ("current", LATEST)
 _DEFAULT = ("", "default", "{Time}")
@@ -47,11 +50,12 @@ def key_values(request: Request) -> dict[str, str]:
 
 
 def drawing_named(
-    request: Request, layer_name: str, style: Style, time: str, *, layer_parameter: str, style_parameter: str
+    request: Request, layer_name: str, style: Style, time: str, plural: str = ""
 ) -> tuple[Catalogue, Drawing]:
+    """`plural` is `S` for an operation whose parameters are LAYERS and STYLES."""
     name, ending = cast(re.Match[str], _LAYER_NAME.fullmatch(layer_name)).groups("day")
     kind = "day" if ending == "forecast" else cast(PeriodKind, ending)
-    with blaming(layer_parameter, "LayerNotDefined"):
+    with blaming(f"LAYER{plural}", "LayerNotDefined"):
         catalogue = context_of(request).archive.catalogue_for([subject_of(name) or name])
         if kind != "day" and not catalogue.pollutants:
             raise SettingError("the AQI is an index of single days.")
@@ -63,11 +67,11 @@ def drawing_named(
             edition = catalogue.edition(_period_at(catalogue, kind, time))
     except (SettingError, NotPublishedError) as error:
         raise ParameterError("TIME", str(error), "InvalidDimensionValue") from None
-    with blaming(layer_parameter, "LayerNotDefined"):
+    with blaming(f"LAYER{plural}", "LayerNotDefined"):
         layer = layer_for(name, edition)
     if style.scale == "default":
         style = Style(None, style.colormap, style.range)
-    with blaming(style_parameter, "StyleNotDefined"):
+    with blaming(f"STYLE{plural}", "StyleNotDefined"):
         return catalogue, Drawing.of(edition, layer.name, style)
 
 
@@ -134,12 +138,8 @@ def _offered_layers(catalogue: Catalogue, root: str) -> Iterator[dict[str, Any]]
 def _offered_style(catalogue: Catalogue, root: str, name: str, layer: Layer, edition: Edition, scale: str) -> Any:
     address = f"{root}/wms?SERVICE=WMS&REQUEST=GetLegendGraphic&FORMAT=image/png&LAYER={name}&STYLE={scale}"
     size = legend_of(catalogue.description, Drawing.of(edition, layer.name, Style(scale))).size
-    return {
-        "name": scale,
-        "title": "Reasons" if layer.flags else scale_title(scale),
-        "legend": address,
-        "legend_size": size,
-    }
+    title = "Reasons" if layer.flags else SCALE_TITLES[scale]
+    return {"name": scale, "title": title, "legend": address, "legend_size": size}
 
 
 def feature_info(
@@ -188,10 +188,4 @@ def exception_report(error: Exception, template: str, media_type: str, codes: di
 
 
 def from_template(template: str, **values: Any) -> bytes:
-    return _NOT_XML.sub("\ufffd", _templates().get_template(template).render(values)).encode()
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader("hazemap_service.api")
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return _NOT_XML.sub("\ufffd", _TEMPLATES.get_template(template).render(values)).encode()

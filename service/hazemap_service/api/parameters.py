@@ -93,7 +93,11 @@ LayerName = Annotated[
 ]
 PollutantName = Annotated[str, Field(description=f"One of {', '.join(POLLUTANTS)}.", examples=["pm25"])]
 Names = Annotated[list[str] | None, *COMMA_SEPARATED]
-TableFormat = Annotated[Literal["json", "csv"], ANY_CASE]
+
+
+class TableQuery(Parameters):
+    model_config = STRICT
+    format: Annotated[Literal["json", "csv"], ANY_CASE] = "json"
 
 
 class Styling(Parameters):
@@ -126,10 +130,8 @@ class DayRange(Parameters):
 
 
 def edition_named(label: str, catalogue: Catalogue) -> Edition:
-    try:
+    with blaming("period"):
         return catalogue.edition(label)
-    except SettingError as error:
-        raise ParameterError("period", str(error)) from None
 
 
 def interval_named(text: str, catalogue: Catalogue) -> tuple[date | None, date | None]:

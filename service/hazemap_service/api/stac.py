@@ -13,7 +13,7 @@ from hazemap.errors import NotPublishedError
 from hazemap.pollutants import POLLUTANTS
 from hazemap_service.api import answers, stac_items
 from hazemap_service.api.answers import declared
-from hazemap_service.api.bulk import BulkResponse
+from hazemap_service.api.bulk import body_of, in_bulk
 from hazemap_service.api.context import collection_named, context_of, outlooks_of, root_of
 from hazemap_service.api.errors import ParameterError, blaming
 from hazemap_service.api.limits import MAX_PAGE
@@ -145,9 +145,10 @@ def stac_search(request: Request, search: Annotated[Search, Query()]) -> Respons
 
 
 @router.post("/search", openapi_extra=documented_body(), **declared(answers.Items, GEOJSON))
-async def stac_search_by_post(request: Request) -> Response:
+@in_bulk
+def stac_search_by_post(request: Request) -> Response:
     """The same, with the parameters as JSON."""
-    return BulkResponse(request, lambda body: _page(request, parse(Search, body)))
+    return _page(request, parse(Search, body_of(request)))
 
 
 def _catalogues(request: Request) -> dict[str, Catalogue]:

@@ -20,19 +20,10 @@ from hazemap.pollutants import POLLUTANTS, Pollutant
 from hazemap_service.api import answers
 from hazemap_service.api.admission import Cost
 from hazemap_service.api.answers import declared
-from hazemap_service.api.bulk import Answer, BulkResponse, check_connected
+from hazemap_service.api.bulk import Answer, check_connected, in_bulk
 from hazemap_service.api.context import catalogue_for, context_of
 from hazemap_service.api.errors import ParameterError
-from hazemap_service.api.parameters import (
-    STRICT,
-    DayRange,
-    Names,
-    Parameters,
-    PeriodLabel,
-    TableFormat,
-    edition_named,
-    variables_named,
-)
+from hazemap_service.api.parameters import DayRange, Names, PeriodLabel, TableQuery, edition_named, variables_named
 from hazemap_service.api.responses import CSV, GEOJSON, JSON, about, document, feature_collection, point_at
 from hazemap_service.tables.text import csv_ending, csv_header, csv_lines, to_json
 
@@ -44,18 +35,14 @@ _SCREENING = {"set_aside": False, "confined": False, "expected": None}
 """With the values of a day that was stored without them."""
 
 
-class Stations(Parameters):
-    model_config = STRICT
+class Stations(TableQuery):
     period: PeriodLabel = LATEST
     variables: Names = Field(None, description="Pollutants, or `aqi`. Default: the first pollutant.")
-    format: TableFormat = "json"
 
 
-class Monitor(DayRange):
-    model_config = STRICT
+class Monitor(TableQuery, DayRange):
     station: str = Field(description="An id from `/stations`.")
     variables: Names = Field(None, description="One pollutant, or `aqi`. Default: the first pollutant.")
-    format: TableFormat = "json"
 
 
 @router.get("/stations", **declared(answers.Stations, GEOJSON, CSV))
@@ -75,12 +62,9 @@ def stations(request: Request, wanted: Annotated[Stations, Query()]) -> Response
 
 
 @router.get("/monitor", **declared(answers.Monitor, also=CSV))
-async def monitor(request: Request, wanted: Annotated[Monitor, Query()]) -> Response:
+@in_bulk
+def monitor(request: Request, wanted: Annotated[Monitor, Query()]) -> Answer:
     """One monitor's daily readings, beside the estimates made without its site, and its health over those days."""
-    return BulkResponse(request, lambda _: _of_monitor(request, wanted))
-
-
-def _of_monitor(request: Request, wanted: Monitor) -> Answer:
     (catalogue, (name, *others)), archive = _subjects(request, wanted.variables), context_of(request).archive
     if others:
         raise ParameterError("variables", "name one pollutant, or aqi.")

@@ -13,11 +13,11 @@ from hazemap.grid import Bounds
 from hazemap_service.api import ogc
 from hazemap_service.api.admission import Cost, Reservation, while_connected
 from hazemap_service.api.context import catalogue_of, context_of
-from hazemap_service.api.drawing import legend_response, render
+from hazemap_service.api.drawing import legend_of, render
 from hazemap_service.api.errors import ParameterError, blaming
 from hazemap_service.api.limits import MAX_IMAGE_SIDE, MAX_WMS_LAYERS
 from hazemap_service.api.parameters import ANY_CASE, COMMA_SEPARATED, Parameters, documented, parse
-from hazemap_service.api.responses import REVALIDATE, VERSION, not_modified
+from hazemap_service.api.responses import REVALIDATE, VERSION, document, not_modified
 from hazemap_tiles.images import ImageFormat
 from hazemap_tiles.layers import Style
 from hazemap_tiles.projected import coordinate_system, map_view
@@ -47,11 +47,8 @@ class Styled(Operation):
     colormap: str | None = None
     range: Annotated[tuple[float, float] | None, *COMMA_SEPARATED] = None
 
-    def drawing(self, request: Request, layer: str, scale: str, *, plural: bool) -> tuple[Catalogue, Drawing]:
-        ending, style = "S" * plural, Style(scale, self.colormap, self.range)
-        return ogc.drawing_named(
-            request, layer, style, self.time, layer_parameter=f"LAYER{ending}", style_parameter=f"STYLE{ending}"
-        )
+    def drawing(self, request: Request, layer: str, scale: str, plural: str = "S") -> tuple[Catalogue, Drawing]:
+        return ogc.drawing_named(request, layer, Style(scale, self.colormap, self.range), self.time, plural)
 
 
 class GetLegendGraphic(Styled):
@@ -93,8 +90,8 @@ class GetFeatureInfo(MapFrame):
     j: int
 
 
-def _get_capabilities(request: Request, given: dict[str, str]) -> Response:
-    catalogue, old = catalogue_of(request), given["VERSION"] == _OLD
+def _get_capabilities(request: Request, wanted: Operation) -> Response:
+    catalogue, old = catalogue_of(request), wanted.version == _OLD
     boxes = {code: coordinate_system(code).extent(catalogue.grid.bounds) for code in _systems(catalogue.grid.bounds)}
     if not old and (box := boxes["EPSG:4326"]):
         boxes["EPSG:4326"] = box[1], box[0], box[3], box[2]
@@ -108,18 +105,17 @@ def _systems(bounds: Bounds) -> list[str]:
     west, south, east, north = bounds
     zones = range(int((west + 180) // 6) + 1, int((east + 179.999) // 6) + 2)
     hemispheres = [32600] * (north > 0) + [32700] * (south < 0)
-    return ["EPSG:4326", "CRS:84", "EPSG:3857", *(f"EPSG:{base + zone}" for base in hemispheres for zone in zones)]
+    return [*_PLAIN_SYSTEMS, *(f"EPSG:{base + zone}" for base in hemispheres for zone in zones)]
 
 
-def _get_map(request: Request, given: dict[str, str]) -> Response:
-    wanted = parse(GetMap, given)
+def _get_map(request: Request, wanted: GetMap) -> Response:
     media_type = wanted.format.partition(";")[0]
     if not (image_format := _FORMATS.get(media_type)):
         raise ParameterError("FORMAT", f"choose from: {', '.join(_FORMATS)}.", "InvalidFormat")
     scales = wanted.styles * len(wanted.layers) if wanted.styles == [""] else wanted.styles
     if len(scales) != len(wanted.layers):
         raise ParameterError("STYLES", "give one style for each layer, or none at all.", "StyleNotDefined")
-    found = [wanted.drawing(request, *pair, plural=True) for pair in zip(wanted.layers, scales, strict=True)]
+    found = [wanted.drawing(request, *pair) for pair in zip(wanted.layers, scales, strict=True)]
     view, drawings = wanted.view(found[0][0]), [drawing for _, drawing in found]
     tag = fingerprint(VERSION, [drawing.edition.revision for drawing in drawings])
     headers = {"ETag": f'"{tag}"', "Cache-Control": REVALIDATE}
@@ -132,23 +128,21 @@ def _get_map(request: Request, given: dict[str, str]) -> Response:
     return Response(image, headers=headers, media_type=media_type)
 
 
-def _get_feature_info(request: Request, given: dict[str, str]) -> Response:
-    wanted = parse(GetFeatureInfo, given)
-    found = [wanted.drawing(request, layer, "", plural=True) for layer in wanted.query_layers]
+def _get_feature_info(request: Request, wanted: GetFeatureInfo) -> Response:
+    found = [wanted.drawing(request, layer, "") for layer in wanted.query_layers]
     return ogc.feature_info(request, found, wanted.view(found[0][0]), wanted.i, wanted.j, wanted.info_format)
 
 
-def _get_legend_graphic(request: Request, given: dict[str, str]) -> Response:
-    wanted = parse(GetLegendGraphic, given)
-    catalogue, drawing = wanted.drawing(request, wanted.layer, wanted.style, plural=False)
-    return legend_response(request, catalogue.description, drawing)
+def _get_legend_graphic(request: Request, wanted: GetLegendGraphic) -> Response:
+    catalogue, drawing = wanted.drawing(request, wanted.layer, wanted.style, plural="")
+    return document(request, legend_of(catalogue.description, drawing).png(), "image/png")
 
 
-_OPERATIONS: dict[str, Callable[[Request, dict[str, str]], Response]] = {
-    "getcapabilities": _get_capabilities,
-    "getmap": _get_map,
-    "getfeatureinfo": _get_feature_info,
-    "getlegendgraphic": _get_legend_graphic,
+_OPERATIONS: dict[str, tuple[type[Operation], Callable[..., Response]]] = {
+    "getcapabilities": (Operation, _get_capabilities),
+    "getmap": (GetMap, _get_map),
+    "getfeatureinfo": (GetFeatureInfo, _get_feature_info),
+    "getlegendgraphic": (GetLegendGraphic, _get_legend_graphic),
 }
 
 
@@ -159,14 +153,14 @@ def _cost(wanted: GetMap) -> Cost:
     return Cost(pixels * (1e-8 if plain else 5e-8), wanted.width * wanted.height * 16 + pixels)
 
 
-async def _admitted(request: Request, given: dict[str, str], operation: Callable[..., Response]) -> Response:
+async def _admitted(request: Request, wanted: Operation, operation: Callable[..., Response]) -> Response:
     resources = context_of(request).resources
-    lane = resources.maps if operation is _get_map else resources.queries
+    lane = resources.maps if isinstance(wanted, GetMap) else resources.queries
     with Reservation(resources.admission) as reservation:
-        if operation is _get_map and (cost := _cost(parse(GetMap, given))).large:
+        if isinstance(wanted, GetMap) and (cost := _cost(wanted)).large:
             await reservation.hold(cost.memory)
             lane = resources.bulk
-        return await lane.run(lambda: operation(request, given))
+        return await lane.run(lambda: operation(request, wanted))
 
 
 @router.get("/wms", openapi_extra=documented(GetMap, optional=True), response_class=Response)
@@ -177,10 +171,11 @@ async def wms(request: Request) -> Response:
     given |= {name: given[alias] for name, alias in _NAMES_IN_OLD.items() if alias in given and name not in given}
     given["VERSION"] = _OLD if old else _NEW
     try:
-        if not (operation := _OPERATIONS.get(parse(Operation, given).request.lower())):
+        if (name := parse(Operation, given).request.lower()) not in _OPERATIONS:
             problem = "choose GetCapabilities, GetMap, GetFeatureInfo or GetLegendGraphic."
             raise ParameterError("REQUEST", problem, "OperationNotSupported")
-        return await while_connected(request.receive, _admitted(request, given, operation))
+        model, operation = _OPERATIONS[name]
+        return await while_connected(request.receive, _admitted(request, parse(model, given), operation))
     except (HazemapError, OSError) as error:
         if old and isinstance(error, ParameterError) and error.name in _NAMES_IN_OLD:
             error = ParameterError(_NAMES_IN_OLD[error.name], error.problem, error.code.replace("CRS", "SRS"))

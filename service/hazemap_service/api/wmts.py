@@ -49,9 +49,7 @@ class Tile(Parameters):
         for name, index in (("TILEROW", self.tilerow), ("TILECOL", self.tilecol)):
             if not 0 <= index < 2**self.tilematrix:
                 raise ParameterError(name, f"must lie from 0 to {2**self.tilematrix - 1}.", "TileOutOfRange")
-        catalogue, drawing = ogc.drawing_named(
-            request, self.layer, Style(self.style), self.time, layer_parameter="LAYER", style_parameter="STYLE"
-        )
+        catalogue, drawing = ogc.drawing_named(request, self.layer, Style(self.style), self.time)
         return catalogue, drawing, tile_view(catalogue.grid, self.tilematrix, self.tilecol, self.tilerow)
 
 

@@ -14,7 +14,7 @@ from hazemap.archive.joint import AQI
 from hazemap_service.api import answers
 from hazemap_service.api.answers import declared
 from hazemap_service.api.context import catalogue_of, context_of, root_of
-from hazemap_service.api.drawing import legend_response, tile_response
+from hazemap_service.api.drawing import legend_of, tile_response
 from hazemap_service.api.parameters import (
     ANY_CASE,
     LayerName,
@@ -117,7 +117,7 @@ def legend(request: Request, wanted: Annotated[LegendOptions, Query()]) -> Respo
         style = fitted_style(context_of(request).archive, catalogue, edition, name, style)
     drawing, description = Drawing.of(edition, name, style), catalogue.description
     if wanted.format == "png":
-        return legend_response(request, description, drawing, words)
+        return document(request, legend_of(description, drawing, words).png(), "image/png")
     layer, subject = drawing.layer, next(iter(layers_in(edition)))
     health = Health.of(description, subject, edition.period, wanted.scale)
     names = {

@@ -24,12 +24,12 @@ from hazemap.settings import Datum, suggestion
 from hazemap_service.api import answers
 from hazemap_service.api.admission import Cost
 from hazemap_service.api.answers import declared
-from hazemap_service.api.bulk import Answer, BulkResponse, check_connected
+from hazemap_service.api.bulk import Answer, body_of, check_connected, in_bulk
 from hazemap_service.api.context import catalogue_for, catalogue_of, context_of, subjects_of
 from hazemap_service.api.errors import ParameterError, blaming
 from hazemap_service.api.limits import MAX_CELL_DAYS, MAX_ZONE_DAYS, check_limit
 from hazemap_service.api.outlines import zones_in
-from hazemap_service.api.parameters import STRICT, DayRange, Names, TableFormat, documented_body, variables_named
+from hazemap_service.api.parameters import DayRange, Names, TableQuery, documented_body, variables_named
 from hazemap_service.api.responses import (
     CSV,
     GEOJSON,
@@ -41,21 +41,19 @@ from hazemap_service.api.responses import (
     json_pieces,
     units_of,
 )
-from hazemap_service.tables.text import csv_header, csv_lines, day_endings, day_trailing
+from hazemap_service.tables.text import csv_ending, csv_header, csv_lines
 
 router = APIRouter(tags=["Queries"])
 
 _MOST_BYTES = 120 * 2**20  # zones are added up in batches
 
 
-class ZonalOptions(DayRange):
-    model_config = STRICT
+class ZonalOptions(TableQuery, DayRange):
     variables: Names = Field(None, description="Pollutants, such as `pm25,no2`, or `aqi`. Default: all pollutants.")
     period: str | None = Field(None, description="Both `start` and `end`. Each may also be such as `forecast-1`.")
     threshold: float | None = Field(
         None, ge=0, description="For the first pollutant's `days_above`, in its units. Default: WHO's daily guideline."
     )
-    format: TableFormat = "json"
 
     def catalogue(self, request: Request) -> Catalogue:
         archive = context_of(request).archive
@@ -97,9 +95,14 @@ def zones(
 
 
 @router.get("/zonal", **declared(answers.Zonal, also=CSV))
-async def named_zonal(request: Request, options: Annotated[NamedZones, Query()]) -> Response:
+@in_bulk
+def named_zonal(request: Request, options: Annotated[NamedZones, Query()]) -> Answer:
     """Daily means of named zones, weighted by area and by people."""
-    return BulkResponse(request, lambda _: _of_named(request, options))
+    catalogue = options.catalogue(request)
+    if not (known := context_of(request).outlines(catalogue)):
+        raise ParameterError("zone", "this project has no named zones. POST a GeoJSON polygon instead.")
+    chosen = [(name, known[name]) for name in _zones_named(options.zone, known)]
+    return _respond(request, catalogue, chosen, options)
 
 
 def _zones_named(names: list[str] | None, known: Collection[str]) -> list[str]:
@@ -109,25 +112,14 @@ def _zones_named(names: list[str] | None, known: Collection[str]) -> list[str]:
     return list(dict.fromkeys(names or known))
 
 
-def _of_named(request: Request, options: NamedZones) -> Answer:
-    catalogue = options.catalogue(request)
-    if not (known := context_of(request).outlines(catalogue)):
-        raise ParameterError("zone", "this project has no named zones. POST a GeoJSON polygon instead.")
-    chosen = [(name, known[name]) for name in _zones_named(options.zone, known)]
-    return _respond(request, catalogue, chosen, options)
-
-
 @router.post("/zonal", openapi_extra=documented_body(), **declared(answers.Zonal, also=CSV))
-async def given_zonal(request: Request, options: Annotated[GivenZones, Query()]) -> Response:
+@in_bulk
+def given_zonal(request: Request, options: Annotated[GivenZones, Query()]) -> Answer:
     """The same for a GeoJSON geometry, Feature or FeatureCollection, in longitude and latitude."""
-    return BulkResponse(request, partial(_of_given, request, options))
-
-
-def _of_given(request: Request, options: GivenZones, body: bytes) -> Answer:
-    catalogue = options.catalogue(request)
+    catalogue, body = options.catalogue(request), body_of(request)
     given = [(name, on_wgs84(outline, options.datum)) for name, outline in zones_in(body, options.name_field)]
     if not any(catalogue.grid.overlap(outline.bounds) for _, outline in given):
-        raise ParameterError("body", f"lies outside the map, which spans {list(catalogue.grid.bounds)}.")
+        raise ParameterError.outside("body", catalogue.grid)
     return _respond(request, catalogue, given, options)
 
 
@@ -171,23 +163,20 @@ def _respond(request: Request, catalogue: Catalogue, chosen: list[Zone], options
         names = list(_side_by_side(pollutants, map(dict.fromkeys, own)))
         suffixes = ["_lower", "_upper", *["_exceedance"] * bool(catalogue.issued)]
         bounds = [mean + suffix for each in own for mean in each[:2] for suffix in suffixes] + indices
-        yield csv_header(description, ["zone", "time", "status", *names], [*day_trailing(catalogue), *bounds])
-        endings = list(zip(*day_endings(catalogue, days), strict=True))
+        statuses = states.pop("status")
+        yield csv_header(description, ["zone", "time", "status", *names], [*states, *bounds])
+        endings = list(zip(*(csv_ending(description, day) for day in zip(*states.values(), strict=True)), strict=True))
         for (zone, _), *series in found:
-            figures = _side_by_side(pollutants, map(_daily, series, limits)) | index_of(series)
+            figures = _side_by_side(pollutants, map(ZoneSeries.daily, series, limits)) | index_of(series)
             daily = {name: repeat(None) if each is None else each.tolist() for name, each in figures.items()}
             columns = *(daily[name] for name in names), *endings, *(daily[name] for name in bounds)
-            yield csv_lines(zip(repeat(zone), days, states["status"], *columns, strict=False)).encode()
+            yield csv_lines(zip(repeat(zone), days, statuses, *columns, strict=False)).encode()
 
     return Answer(pieces(), cost, CSV, f"{file_stem(catalogue)}_zones.csv")
 
 
 def _figures(series: ZoneSeries, threshold: float) -> dict[str, Any]:
-    return series.summary(threshold) | _daily(series, threshold)
-
-
-def _daily(series: ZoneSeries, threshold: float) -> dict[str, Any]:
-    return series.daily() | series.exceedance(threshold)
+    return series.summary(threshold) | series.daily(threshold)
 
 
 def _side_by_side(pollutants: Iterable[str], figures: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

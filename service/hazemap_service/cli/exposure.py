@@ -35,7 +35,7 @@ def command(
     exit_cleanly_on_sigterm()
     names = variables.lower().replace(",", " ").split() if variables else None
     limits, days = None if threshold is None else _thresholds(threshold), None if lags is None else _lags(lags)
-    assessment = Assessment.of(Archive.open(project), names, limits, buffer, datum, days, partial=partial)
+    assessment = Assessment(Archive.open(project), names, limits, buffer, datum, days, partial=partial)
     for path in write_exposure(
         assessment, cohort, windows, output.expanduser(), overwrite=overwrite, encoding=encoding
     ):

@@ -20,7 +20,7 @@ from hazemap_pipelines.tables import read_points
 from hazemap_pipelines.tables.writing import write_batches
 from hazemap_service.export.selection import Selection
 from hazemap_service.tables.points import MEANINGS, PointTable, fields_of
-from hazemap_service.tables.text import csv_ending
+from hazemap_service.tables.text import csv_cells, csv_ending
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +83,7 @@ def _write_csv(path: Path, table: PointTable, points: Points, steps: Iterable[St
         for number, (leading, stored, trailing) in enumerate(steps):
             if not number:
                 file.write(table.header(["id", "lon", "lat", *leading], list(trailing)))
-            first = [str(cell).lower() if isinstance(cell, bool) else cell for cell in leading.values()]
-            fields = fields_of([first, csv_ending(table.description, trailing.values())])
+            fields = fields_of([csv_cells(leading.values()), csv_ending(table.description, trailing.values())])
             file.write(table.rows(starts, fields[0], stored, fields[1]))
 
 

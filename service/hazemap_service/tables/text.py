@@ -3,14 +3,12 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from datetime import date
 from typing import Any
 
 import numpy as np
 import orjson
 
-from hazemap.analysis.days import day_states
-from hazemap.archive.catalogue import Catalogue, Description
+from hazemap.archive.catalogue import Description
 from hazemap.archive.variables import NODATA, Packed, Variable
 
 
@@ -21,21 +19,12 @@ def csv_header(description: Description, names: Sequence[str], trailing: Sequenc
 
 def csv_ending(description: Description, trailing: Iterable[Any]) -> tuple[Any, ...]:
     """The cells of a row from `synthetic` on."""
-    cells = (*[True] * description.synthetic, *trailing)
+    return csv_cells((*[True] * description.synthetic, *trailing))
+
+
+def csv_cells(cells: Iterable[Any]) -> tuple[Any, ...]:
+    """With flags as JSON spells them."""
     return tuple(str(cell).lower() if isinstance(cell, bool) else cell for cell in cells)
-
-
-def day_trailing(catalogue: Catalogue) -> list[str]:
-    """The last columns of a day's row."""
-    return [name for name in day_states(catalogue, []) if name != "status"]
-
-
-def day_endings(catalogue: Catalogue, days: Sequence[date]) -> list[tuple[str, ...]]:
-    """Those of each day, under `day_trailing`."""
-    _, *columns = day_states(catalogue, days).values()
-    rows = list(zip(*columns, strict=True))
-    endings = {row: tuple(map(str, csv_ending(catalogue.description, row))) for row in set(rows)}
-    return [endings[row] for row in rows]
 
 
 def to_json(content: Any) -> bytes:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.interpolate import NearestNDInterpolator
 from scipy.ndimage import gaussian_filter
 
+from benchmarks.cases.gapfill import InMemory
 from benchmarks.inference_cache import Cache
 from benchmarks.inference_inputs import (
     around,
@@ -29,7 +30,6 @@ from benchmarks.stock_stack import benchmark_table
 from benchmarks.timing import Row
 from hazemap.fingerprint import fingerprint
 from hazemap_pipelines import models as models_package
-from hazemap_pipelines.features.gapfill import Neighbour, fill_gaps
 from hazemap_pipelines.models.base import Scene
 from hazemap_pipelines.models.default.fitting import fit_default
 from hazemap_pipelines.models.default.model import DefaultModel
@@ -80,8 +80,9 @@ def cloudy(scene):
     """A function that gives the scene once half of its AOD has been hidden and filled again."""
     noise = np.random.default_rng(1).normal(size=(3, *scene.grid.shape))
     before, aod, after = np.where(gaussian_filter(noise, (0, 12, 12)) > 0, np.nan, scene.fields["aod"])
-    neighbours = {-1: Neighbour.of(before), 1: Neighbour.of(after)}
-    return lambda: replace(scene, fields=scene.fields | {"aod": fill_gaps(aod, neighbours.items())})
+    filler = InMemory(aod.shape)
+    neighbours = {-1: filler.layer(before), 1: filler.layer(after)}
+    return lambda: replace(scene, fields=scene.fields | {"aod": filler.fill(aod, neighbours)})
 
 
 def compare(case, models, prepare, most_cells):

@@ -8,8 +8,10 @@ import rasterio
 from scipy.ndimage import distance_transform_edt
 
 from benchmarks.timing import SHARED_DATA, Row
+from hazemap.grid import Grid
 from hazemap_pipelines.features.filling import REACH_DAYS
-from hazemap_pipelines.features.gapfill import Neighbour, fill_gaps
+from hazemap_pipelines.features.gapfill import AodLayer, fill_gaps
+from hazemap_pipelines.features.halos import Part
 from hazemap_pipelines.sources.base import Field
 
 AOD_BAND = 7
@@ -25,6 +27,24 @@ def read_days() -> list[Field]:
     return days
 
 
+class InMemory:
+    """The fill of arrays of one shape, as one window or in windows of at most `side` cells each way."""
+
+    def __init__(self, shape: tuple[int, int], side: int = 10_000) -> None:
+        self.parts = [Part.of(window, shape) for window in Grid(0, 0, *shape[::-1]).split(side, side)]
+        self.shape = shape
+
+    def layer(self, aod: Field | None) -> AodLayer | None:
+        return None if aod is None or np.isnan(aod).all() else AodLayer(aod.__getitem__, self.parts)
+
+    def fill(self, aod: Field, neighbours: dict[int, AodLayer], model: Field | None = None) -> Field:
+        filled = np.full(self.shape, np.nan, np.float32)
+        windows = fill_gaps(self.layer(aod), neighbours, self.layer(model), self.parts)
+        for part, values in zip(self.parts, windows, strict=False):
+            filled[part.window] = values
+        return filled
+
+
 def nearest_fill(aod: Field) -> Field:
     return aod[tuple(distance_transform_edt(np.isnan(aod), return_distances=False, return_indices=True))]
 
@@ -33,7 +53,8 @@ def run(quick: bool) -> Iterator[Row]:
     days = read_days()
     cover = np.array([np.isfinite(day).mean() for day in days])
     targets = np.flatnonzero(cover > 0.5)[:: 6 if quick else 1]
-    neighbours = [Neighbour.of(day) for day in days]
+    filler = InMemory(days[0].shape)
+    layers = [filler.layer(day) for day in days]
     for case, (least, most) in {"gapfill": (0, 0.9), "light cloud": (0.5, 0.9), "heavy cloud": (0, 0.5)}.items():
         clouds = np.flatnonzero((cover > least) & (cover <= most))
         seconds, errors = np.zeros(2), []
@@ -41,10 +62,10 @@ def run(quick: bool) -> Iterator[Row]:
             clouded = np.where(np.isnan(days[cloud]), np.float32(np.nan), days[target])
             if np.isnan(clouded).all():
                 continue
-            earlier = {day - target: neighbours[day] for day in range(max(target - REACH_DAYS, 0), target)}
+            earlier = {day - target: layers[day] for day in range(max(target - REACH_DAYS, 0), target) if layers[day]}
             start = time.perf_counter()
-            Neighbour.of(clouded)  # each day is prepared once for the days that follow
-            ours = fill_gaps(clouded, earlier.items())
+            filler.layer(clouded).trusted_pattern(filler.parts[0])  # each day is prepared once for those that follow
+            ours = filler.fill(clouded, earlier)
             middle = time.perf_counter()
             theirs = nearest_fill(clouded)
             seconds += middle - start, time.perf_counter() - middle

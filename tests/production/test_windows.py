@@ -11,7 +11,7 @@ import hazemap
 from hazemap.archive import cog
 from hazemap.errors import InputError
 from hazemap.project import Project
-from hazemap_pipelines.features import filling, layout
+from hazemap_pipelines.features import layout
 from hazemap_pipelines.features.build import build_features
 from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.land_use import derived_names, read_with_derived
@@ -24,10 +24,9 @@ from tests.production.projects import START, append, assert_consistent, assert_s
 
 
 def shrink(change):
-    """Make 30 x 80 cells a country: four windows, whose COGs wait on disk and whose AOD fill keeps no day."""
+    """Make 30 x 80 cells a country: four windows, whose COGs wait on disk."""
     change(layout, "TILE_SIDE", 20)
     change(cog, "_BYTES_IN_MEMORY", 0)
-    change(filling, "_KEPT_BYTES", 0)
 
 
 @pytest.fixture(scope="module")

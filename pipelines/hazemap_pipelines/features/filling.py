@@ -4,16 +4,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache, partial
+from itertools import groupby, zip_longest
+from operator import itemgetter
 
 from hazemap.fingerprint import fingerprint
+from hazemap.grid import Window
 from hazemap_pipelines.features.cube import FeatureCube
+from hazemap_pipelines.features.layout import windows_of
 from hazemap_pipelines.features.runs import overlapped, split_into_runs
 from hazemap_pipelines.features.state import AOD, AOD_FILLED, LACKING, MODEL_AOD
 from hazemap_pipelines.sources.base import Field
 from hazemap_pipelines.workers import Workers
 
 REACH_DAYS = 7
-_KEPT_BYTES = 400_000_000  # on a grid whose week takes more, each day prepares its neighbours anew, one at a time
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def update_fill(cube: FeatureCube, days: Sequence[date], damaged: Collection[dat
     # Long runs, since each one first prepares the week before it.
     spans = split_into_runs(list(fills), cube.grid, workers, longest=64)
     runs = [[fills[day] for day in span] for span in spans]
-    for filled in workers.map(partial(_fill_run, cube.without_lost()), runs, "Filling AOD gaps"):
+    for filled in workers.map(partial(_fill_run, cube), runs, "Filling AOD gaps"):
         for day, digest in filled.items():
             record = state.edit(day)
             record.fill_inputs, record.fill_digest = fills[day].inputs, digest
@@ -74,26 +77,28 @@ def update_fill(cube: FeatureCube, days: Sequence[date], damaged: Collection[dat
 
 
 def _fill_run(cube: FeatureCube, fills: Sequence[_Fill]) -> dict[date, str | None]:
-    def store(filled: tuple[date, Field | None]) -> tuple[date, str | None]:
-        day, aod = filled
-        return day, cube.write(day, [AOD_FILLED], {} if aod is None else {AOD_FILLED: aod}).get(AOD_FILLED)
+    def store(filled: tuple[date, Window, Field | None]) -> tuple[date, str | None]:
+        day, window, aod = filled
+        return day, cube.write(day, [AOD_FILLED], {} if aod is None else {AOD_FILLED: aod}, window).get(AOD_FILLED)
 
-    return dict(overlapped(store, _filled(cube, fills), 2))
+    by_day = groupby(overlapped(store, _filled(cube, fills), 2), itemgetter(0))
+    return {day: " ".join(digest for _, digest in windows if digest) or None for day, windows in by_day}
 
 
-def _filled(cube: FeatureCube, fills: Sequence[_Fill]) -> Iterator[tuple[date, Field | None]]:
-    from hazemap_pipelines.features.gapfill import Neighbour, fill_gaps  # only those who fill wait for numba
+def _filled(cube: FeatureCube, fills: Sequence[_Fill]) -> Iterator[tuple[date, Window, Field | None]]:
+    from hazemap_pipelines.features.gapfill import AodLayer, fill_gaps  # only those who fill wait for numba
+    from hazemap_pipelines.features.halos import Part
 
-    each_bytes = 8 * cube.grid.width * cube.grid.height
-    kept = REACH_DAYS + 1 if (REACH_DAYS + 1) * each_bytes <= _KEPT_BYTES else 0
+    windows = windows_of(cube.grid)
+    parts = [Part.of(window, cube.grid.shape) for window in windows]
 
-    @lru_cache(kept)
-    def prepared(day: date) -> Neighbour:
-        return Neighbour.of(cube.read(day, [AOD])[AOD])
+    def layer(name: str, day: date) -> AodLayer | None:
+        if name not in cube.state.digests(day) or name in cube.header.lost_on(day):
+            return None
+        return AodLayer(lambda window: cube.read(day, [name], window)[name], parts)
 
+    observed = lru_cache(REACH_DAYS + 2)(partial(layer, AOD))
     for fill in fills:
-        neighbours = ((offset, prepared(fill.day + timedelta(offset))) for offset in fill.offsets)
-        yield (
-            fill.day,
-            fill_gaps(cube.read(fill.day, [AOD])[AOD], neighbours, cube.read(fill.day, [MODEL_AOD])[MODEL_AOD]),
-        )
+        neighbours = {offset: each for offset in fill.offsets if (each := observed(fill.day + timedelta(offset)))}
+        filled = fill_gaps(observed(fill.day), neighbours, layer(MODEL_AOD, fill.day), parts)
+        yield from ((fill.day, window, aod) for window, aod in zip_longest(windows, filled))

@@ -2,15 +2,19 @@
 
 Other days give the patterns that persist, such as basins and cities, and the model gives the day's broad shape.
 The day's observations decide how far each is trusted, and what remains unexplained is interpolated into the gaps.
+
+Cells are worked on window by window. What spans the region comes from coarse grids that are held whole.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hazemap_pipelines.features.pyramid import interpolate, smooth
+from hazemap.grid import Window
+from hazemap_pipelines.features.halos import Part, coarsened, sampled
+from hazemap_pipelines.features.pyramid import interpolate, refine, smooth
 from hazemap_pipelines.sources.base import Field
 
 _OFFSET = np.float32(0.3)  # added before taking logarithms, so that noise in clean air stays small
@@ -21,104 +25,125 @@ _PRIOR_STRENGTH = 0.2
 _SAMPLE_CELLS = 20_000
 
 
-@dataclass(frozen=True)
-class Neighbour:
-    """Another day's AOD in the form that fills use, made once for all of them."""
+class _Observed(NamedTuple):
+    aod: Field
+    logarithms: Field
+    """Since patterns scale with the day's haze. 0 in the gaps."""
+    weights: Field
+    """1 where there is a value, and 0 in the gaps."""
 
-    level: float
-    cover: float
-    trust: Field
-    """Fades from 1 to nearly 0 into that day's own gaps, whose edges then leave no seam."""
-    trusted_pattern: Field
-    """Departure from the level in every cell, times the trust."""
 
-    @classmethod
-    def of(cls, aod: Field) -> "Neighbour":
-        """`aod` must have some value."""
-        values, seen = _transformed(aod)
-        weights = seen.astype(np.float32)
-        pattern = interpolate(values, weights, exact_edges=False)
-        np.copyto(pattern, values, where=seen)
-        level, trust = float(pattern.mean()), smooth(weights, 2)
-        pattern -= np.float32(level)
-        trust *= trust
-        trust += _TRUST_FLOOR
+class AodLayer:
+    """A day of observed or modelled AOD that has some value, in the forms that fills use."""
+
+    def __init__(self, read: Callable[[Window], Field], parts: Sequence[Part]) -> None:
+        self._is_kept = len(parts) == 1  # a larger region is read again, which bounds the memory
+        self._trusted: tuple[Field, Field] | None = None
+        self.observed = lru_cache(self._is_kept)(lambda part: _observed(read(part.around)))
+        sums, self.coarse_weights = coarsened(parts, lambda part: self.observed(part)[1:])
+        self._coarse = interpolate(sums, self.coarse_weights)
+        self.level, self.cover = self._coarse.mean(), np.square(self.coarse_weights).mean() + _TRUST_FLOOR
+
+    def pattern(self, part: Part) -> tuple[Field, Field]:
+        """Departure from the level in every cell, and the weights of the observations."""
+        _, logarithms, weights = self.observed(part)
+        pattern = refine(part.cut(self._coarse), logarithms, weights, exact_edges=False)
+        pattern *= 1 - weights
+        pattern += logarithms
+        pattern -= self.level
+        return pattern, weights
+
+    def trusted_pattern(self, part: Part) -> tuple[Field, Field]:
+        """The pattern times the trust, and the trust. That fades into the gaps, whose edges then leave no seam."""
+        if self._trusted:
+            return self._trusted
+        pattern, weights = self.pattern(part)
+        trust = np.square(smooth(weights, 2)) + _TRUST_FLOOR
         pattern *= trust
-        return cls(level, float(trust.mean()), trust, pattern)
+        self.observed.cache_clear()
+        self._trusted = (pattern, trust) if self._is_kept else None
+        return pattern, trust
 
 
-def fill_gaps(aod: Field, neighbours: Iterable[tuple[int, Neighbour]], model: Field | None = None) -> Field | None:
-    """AOD with observed cells unchanged and all others estimated, or None if there is nothing to go by.
+def fill_gaps(
+    day: AodLayer | None, neighbours: Mapping[int, AodLayer], model: AodLayer | None, parts: Sequence[Part]
+) -> Iterator[Field]:
+    """The AOD of each part's window, with observed cells unchanged and all others estimated.
 
-    `neighbours` come with their offsets in days. `model` may have gaps, or no value at all.
+    `neighbours` go by their offsets in days. Without any layer there is nothing to go by, and nothing is yielded.
     """
-    if np.isfinite(aod).all():
-        return aod
-    level, guides = _usual(neighbours)
-    slopes = [_PRIOR_SLOPE] * len(guides)
-    if model is not None and not np.isnan(model).all():
-        model, known = _transformed(model)
-        model = model if known.all() else interpolate(model, known.astype(np.float32))
-        level = float(model.mean())
-        model -= np.float32(level)
-        guides.append(model)
-        # The model shares the broad shape with the other days.
-        slopes = [*slopes[:1], *(slope / 2 for slope in slopes[1:]), _PRIOR_SLOPE]
-    del model  # here and below, each array is let go early, since a country's takes 100 MB
+    if not (day or neighbours or model):
+        return
+    # The one array of the region's size, kept because each of its parts takes a week of layers.
+    usual = {part: _usual_pattern(neighbours.values(), part) for part in parts if neighbours}
+    # The model shares the broad shape with the other days.
+    slopes = [_PRIOR_SLOPE, _PRIOR_SLOPE / (2 if model else 1)] * bool(neighbours) + [_PRIOR_SLOPE] * bool(model)
 
-    values, seen = _transformed(aod)
-    if seen.any():
-        slopes = _fit_slopes(values, seen, guides, slopes)
-    elif level is None:
-        return None
-    estimate = np.zeros_like(values)
-    for slope in slopes:
-        guides[0] *= np.float32(slope)
-        estimate += guides.pop(0)
-    values -= estimate
-    estimate += interpolate(values, seen.astype(np.float32)) if seen.any() else np.float32(level or 0)
-    np.exp(estimate, out=estimate)
-    estimate -= _OFFSET
-    np.maximum(estimate, 0, out=estimate)
-    np.copyto(estimate, aod, where=seen)
-    return estimate
+    @lru_cache(1)
+    def guides(part: Part) -> list[Field]:
+        found = [usual[part] - (broad := smooth(usual[part], _DETAIL_LEVELS)), broad] if neighbours else []
+        return [*found, model.pattern(part)[0]] if model else found
 
+    @lru_cache(1)
+    def explained(part: Part) -> Field:
+        terms = (np.float32(slope) * guide for slope, guide in zip(slopes, guides(part), strict=True))
+        return sum(terms, np.zeros(part.shape, np.float32))
 
-def _transformed(aod: Field) -> tuple[Field, NDArray[np.bool_]]:
-    """Logarithms, since patterns scale with the day's haze, and where there is a value."""
-    values = np.fmax(aod, 0)
-    values += _OFFSET
-    return np.log(values, out=values), np.isfinite(aod)
+    if not day:
+        nearness = [each.cover / abs(offset) for offset, each in neighbours.items()]
+        level = model.level if model else np.average([each.level for each in neighbours.values()], weights=nearness)
+        yield from (_as_aod(part.own(explained(part)) + np.float32(level)) for part in parts)
+        return
 
+    @lru_cache(1)
+    def residuals(part: Part) -> Field:
+        _, logarithms, weights = day.observed(part)
+        return (logarithms - explained(part)) * weights
 
-def _usual(neighbours: Iterable[tuple[int, Neighbour]]) -> tuple[float | None, list[Field]]:
-    """The level of the other days, which leans to the nearest, and the fine and broad parts of their mean pattern."""
-    levels, weights = list[float](), []
-    for offset, day in neighbours:
-        if not levels:
-            pattern, trust = np.zeros_like(day.trust), np.zeros_like(day.trust)
-        pattern += day.trusted_pattern
-        trust += day.trust
-        levels.append(day.level)
-        weights.append(day.cover / abs(offset))
-        del day
-    if not levels:
-        return None, []
-    pattern /= trust
-    broad = smooth(pattern, _DETAIL_LEVELS)
-    pattern -= broad
-    return float(np.average(levels, weights=weights)), [pattern, broad]
+    if slopes:
+        sample = sampled(parts, lambda part: (*guides(part), *day.observed(part)[1:]), _SAMPLE_CELLS)
+        slopes = _fit_slopes(sample, slopes)
+    (sums,) = coarsened(parts, lambda part: [residuals(part)])
+    coarse = interpolate(sums, day.coarse_weights)
+    for part in parts:
+        aod, _, weights = day.observed(part)
+        estimate = refine(part.cut(coarse), residuals(part), weights)
+        estimate += explained(part)
+        yield part.own(np.where(np.isnan(aod), _as_aod(estimate), aod))
 
 
-def _fit_slopes(values: Field, seen: NDArray[np.bool_], guides: list[Field], priors: list[float]) -> list[float]:
-    """Ridge regression of the observations on the guides. The less is seen, the closer it stays to the priors."""
-    if not guides:
-        return []
-    cells = np.flatnonzero(seen)
-    cover = len(cells) / seen.size
-    cells = cells[:: len(cells) // _SAMPLE_CELLS + 1]
-    columns = np.stack([field.ravel()[cells] for field in (*guides, values)])
-    moments = np.cov(columns, bias=True) * cover
-    ridge = _PRIOR_STRENGTH * np.array([guide[::4, ::4].var() for guide in guides]) + 1e-9
+def _observed(aod: Field) -> _Observed:
+    logarithms, weights = np.fmax(aod, 0), np.isfinite(aod).astype(np.float32)
+    logarithms += _OFFSET
+    np.log(logarithms, out=logarithms)
+    logarithms *= weights
+    return _Observed(aod, logarithms, weights)
+
+
+def _as_aod(logarithms: Field) -> Field:
+    """It overwrites them."""
+    aod = np.exp(logarithms, out=logarithms)
+    aod -= _OFFSET
+    return np.maximum(aod, 0, out=aod)
+
+
+def _usual_pattern(neighbours: Collection[AodLayer], part: Part) -> Field:
+    total, trust = np.zeros((2, *part.shape), np.float32)
+    for day in neighbours:
+        own_pattern, own_trust = day.trusted_pattern(part)
+        total += own_pattern
+        trust += own_trust
+    return np.asarray(total / trust)
+
+
+def _fit_slopes(sample: Field, priors: list[float]) -> list[float]:
+    """Ridge regression of the observations on the guides. The less is seen, the closer it stays to the priors.
+
+    The sample's rows are the guides, the observations and their weights.
+    """
+    if not (seen := sample[-1] > 0).any():
+        return priors
+    moments = np.cov(sample[:-1].compress(seen, axis=1), bias=True) * seen.mean()
+    ridge = _PRIOR_STRENGTH * sample[:-2].var(axis=1) + 1e-9
     slopes = np.linalg.solve(moments[:-1, :-1] + np.diag(ridge), moments[:-1, -1] + ridge * priors)
     return [float(slope) for slope in np.clip(slopes, 0, 1.5)]

@@ -11,15 +11,35 @@ from hazemap_pipelines.sources.base import Field
 # The weight of the coarser level's estimate, where a level's own observations weigh up to 1.
 _COARSE_WEIGHT = np.float32(0.01)
 _THREE = np.float32(3)
+_FINE_LEVELS = 3
+COARSE_CELL = 1 << _FINE_LEVELS
+"""The side, in cells, of a cell of the level that is held for a whole region."""
 
 
-def interpolate(values: Field, weights: Field, *, exact_edges: bool = True) -> Field:
+def interpolate(sums: Field, weights: Field) -> Field:
     """A smooth field through weighted values, which tends to ever wider means far from them (the pull-push method).
 
-    Values must be finite, and some weight positive. Without `exact_edges` it is quicker and has half the resolution.
+    `sums` are the values times their weights, of which some must be positive.
     """
-    sums = values * weights
-    return _pull_push(sums, weights) if exact_edges else _from_coarser(sums, weights)
+    if sums.size == 1:
+        return sums / weights
+    return _with_observations(_double(interpolate(_halve(sums), _halve(weights)), *sums.shape), sums, weights)
+
+
+def refine(
+    coarse: Field, sums: Field, weights: Field, *, exact_edges: bool = True, levels: int = _FINE_LEVELS
+) -> Field:
+    """What `interpolate` gives, from what it gave at the coarse level. No cell then depends on far ones.
+
+    Without `exact_edges` it is quicker and has half the resolution.
+    """
+    halved = refine(coarse, _halve(sums), _halve(weights), levels=levels - 1) if levels > 1 else coarse
+    estimate = _double(halved, *sums.shape)
+    return _with_observations(estimate, sums, weights) if exact_edges else estimate
+
+
+def coarsen(values: Field, levels: int = _FINE_LEVELS) -> Field:
+    return coarsen(_halve(values), levels - 1) if levels else values
 
 
 def smooth(values: Field, levels: int) -> Field:
@@ -27,15 +47,9 @@ def smooth(values: Field, levels: int) -> Field:
     return _double(smooth(_halve(values), levels - 1), *values.shape) if levels else values
 
 
-def _pull_push(sums: Field, weights: Field) -> Field:
-    if sums.size == 1:
-        return sums / weights
-    # Blurring once and blending again carries each observation a cell into the gap, so no step is left at its edge.
-    return _blend(_blur(_blend(_from_coarser(sums, weights), sums, weights)), sums, weights)
-
-
-def _from_coarser(sums: Field, weights: Field) -> Field:
-    return _double(_pull_push(_halve(sums), _halve(weights)), *sums.shape)
+def _with_observations(estimate: Field, sums: Field, weights: Field) -> Field:
+    """Blurring once and blending again carries each observation a cell into the gap, so no step is left at its edge."""
+    return _blend(_blur(_blend(estimate, sums, weights)), sums, weights)
 
 
 @kernel()

@@ -63,7 +63,7 @@ def usable_cores() -> int:
 
 def collect_garbage_rarely() -> None:
     """The libraries' objects live to the end. Searching them for garbage takes a tenth of a morning's run."""
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 100)
     atexit.register(gc.freeze)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hazemap.archive.variables import AodGap
 from hazemap.errors import InputError, SettingError
-from hazemap.grid import Grid, Window, cells_within
+from hazemap.grid import Cells, Grid, Window, cells_within
 from hazemap.project import Project
 from hazemap_pipelines.features.inventory import Inventory
 from hazemap_pipelines.features.layout import windows_of
@@ -68,7 +68,8 @@ def read_job(job: LayerJob, variables: Mapping[str, Predictor], window: Window) 
     except InputError as error:
         return WindowResult(error=str(error))
     layers: dict[str, NDArray[Any]] = {name: read.fields[name] for name in variables if name in read.fields}
-    samples = {name: _samples(values, job.source.grid, window) for name, values in layers.items()}
+    cells = _spread_cells(job.source.grid, window)
+    samples = {name: _samples(values, cells) for name, values in layers.items()}
     if AOD not in read.fields or job.source.static:
         return WindowResult(layers, samples)
     if (gap := read.aod_gap) is None:
@@ -175,10 +176,15 @@ def _fetches(project: Project) -> bool:
     return "fetch" in project.settings.model_fields_set
 
 
-def _samples(values: Field, grid: Grid, window: Window) -> tuple[Field, Field]:
-    """A window's values at cells spread over the whole grid and, if none of those has one, at all its cells."""
+def _spread_cells(grid: Grid, window: Window) -> Cells:
+    """A window's share of cells that are spread over the whole grid."""
     size = grid.width * grid.height
-    spread = values[cells_within(window, *np.divmod(np.arange(0, size, size // _SAMPLE_CELLS | 1), grid.width))[1]]
+    return cells_within(window, *np.divmod(np.arange(0, size, size // _SAMPLE_CELLS | 1), grid.width))[1]
+
+
+def _samples(values: Field, cells: Cells) -> tuple[Field, Field]:
+    """A window's values at some cells and, if none of those has one, at all its cells."""
+    spread = values[cells]
     spread = spread[np.isfinite(spread)]
     return spread, spread[:0] if len(spread) else values[np.isfinite(values)]
 

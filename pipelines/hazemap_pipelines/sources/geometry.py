@@ -85,6 +85,8 @@ class Geometry(NamedTuple):
         side = math.sqrt(abs(a * e - b * d))
         if self.crs == LONLAT:
             return side * KM_PER_DEGREE
+        if _SINUSOIDAL.fullmatch(self.crs):
+            return side / 1000
         return float(side * transformer(self.crs).target_crs.axis_info[0].unit_conversion_factor / 1000)
 
     def row_areas(self) -> Floats:

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, TypeAdapter
+from pydantic import PlainSerializer, SkipValidation, TypeAdapter
 
 from hazemap_pipelines.sources.base import Field
 from hazemap_pipelines.sources.geometry import Geometry
 
 _UNDECLARED_FILL = 9e36  # netCDF's default fill, and the ends of float32, often come without a declaration
+_Numbers = Annotated[Sequence[int], PlainSerializer(list), SkipValidation]  # a range too, or a year of hours
 
 
 class UnusableError(ValueError):
@@ -27,13 +28,13 @@ class Band:
     key: str | int
     """How its format finds it."""
     geometry: Geometry
-    steps: Annotated[Sequence[int], PlainSerializer(list)] = (0,)  # a range too
+    steps: _Numbers = (0,)
     """How its format finds each plane."""
     depth: int = 1
     """How many planes, numbered from 0, are stored together and so are cheapest to read together."""
-    times: Sequence[int] | None = None
+    times: _Numbers | None = None
     """For each plane, in seconds since 1970, UTC."""
-    starts: Sequence[int] | None = None
+    starts: _Numbers | None = None
     """For each plane, when its accumulation or forecast began."""
     preliminary: Sequence[int] = ()
     """The steps that a final version will replace."""

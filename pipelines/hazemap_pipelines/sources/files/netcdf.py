@@ -5,17 +5,16 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 import numpy as np
 from numpy.typing import NDArray
-from pyproj import CRS
 
-from hazemap_pipelines.sources.files import hdf5, limits
+from hazemap_pipelines.sources.files import limits
 from hazemap_pipelines.sources.files.band import Band, Contents, UnusableError, packing, text
-from hazemap_pipelines.sources.files.crs import placed
 from hazemap_pipelines.sources.geometry import LONLAT, Geometry
 from hazemap_pipelines.sources.naming import DAY, midnight
 
@@ -38,14 +37,14 @@ class Opened:
 
     def contents(self, crs: str | None) -> Contents:
         self._check_storage()
-        bands = []
+        bands, timing = [], cache(self._timing)
         geometries: dict[tuple[str, str], Geometry] = {}
         for name, variable in self.dataset.variables.items():
             if (axes := self._axes(variable)) and np.dtype(variable.dtype).kind in "iuf":
                 if axes not in geometries:
                     geometries[axes] = self._geometry(variable, axes, crs)
-                leading = [each for each in variable.dimensions if each not in axes]
-                bands.append(Band(name, name, geometries[axes], **self._timing(leading), **_packing(variable)))
+                leading = tuple(each for each in variable.dimensions if each not in axes)
+                bands.append(Band(name, name, geometries[axes], **timing(leading), **_packing(variable)))
         attributes = {name.lower().removeprefix("gdal_"): text(value) for name, value in vars(self.dataset).items()}
         return Contents("netCDF", bands, attributes)
 
@@ -70,6 +69,8 @@ class Opened:
             limits.check_block(chunks if isinstance(chunks, list) else (), np.dtype(variable.dtype).itemsize)
         # Values that are kept in other files look like this. Providers' files, which are chunked, are spared the check.
         if any(variable.ndim > 1 and chunks == "contiguous" for variable, chunks in layouts):
+            from hazemap_pipelines.sources.files import hdf5
+
             with ExitStack() as cleanup:
                 hdf5.Opened(self._path, cleanup).check_self_contained()
         # The netCDF library reads zeros beyond the end of a classic file. SciPy's reader notices.
@@ -129,10 +130,13 @@ class Opened:
             return Geometry.of(LONLAT, transform, len(xs), len(ys))
         if not crs and mapping is None:
             raise UnusableError("it has no coordinate system. Set one for its source, such as crs = 'EPSG:32650'.")
+        from pyproj import CRS  # files in degrees do not wait for it
+
+        from hazemap_pipelines.sources.files.crs import placed
 
         return placed(CRS(crs) if crs else CRS.from_cf(vars(mapping)), transform, len(xs), len(ys))
 
-    def _timing(self, leading: list[str]) -> dict[str, Any]:
+    def _timing(self, leading: Sequence[str]) -> dict[str, Any]:
         """The `Band` fields that tell apart the planes along the leading dimensions, taken in C order."""
         shape = self._shape(leading)
         along = {name: each for name, each in self.dataset.variables.items() if set(each.dimensions) <= set(leading)}

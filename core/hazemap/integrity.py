@@ -15,12 +15,13 @@ log = logging.getLogger(__name__)
 DAMAGE_MARK = ".damaged"
 COPY_SUFFIX = ".copy"
 MISMATCH = "it does not match its checksum"
+_MISSING = "it is missing"
 
 
 def damaged(store: Store, key: str, cause: object) -> DamagedError:
     """The error for a file that is not as it was written. It marks the store, so that the next run checks all of it."""
     mark(store)
-    cause = "it is missing" if isinstance(cause, FileNotFoundError) else cause
+    cause = _MISSING if isinstance(cause, FileNotFoundError) else cause
     return DamagedError(
         f"{store.address(key)} is damaged ({cause}). `hazemap run` rebuilds it if it can; "
         "otherwise restore it from a backup."
@@ -69,17 +70,17 @@ def write_twice(store: Store, key: str, content: bytes) -> None:
 
 def read_either(store: Store, key: str, version: str | None = None) -> dict[str, Any] | None:
     """A record that was written twice, from its copy if need be. None if there is neither."""
-    causes: list[Exception] = []
+    causes: list[str] = []  # an exception would keep its callers' arrays alive until garbage is collected
     for each in (key, key + COPY_SUFFIX):
         try:
             record = unseal(store.read(each), version)
         except (FileNotFoundError, ValueError) as error:
-            causes.append(error)
+            causes.append(_MISSING if isinstance(error, FileNotFoundError) else str(error))
         else:
             if causes:
                 log.warning("%s Its copy is used.", damaged(store, key, causes[0]))
             return record
-    if all(isinstance(cause, FileNotFoundError) for cause in causes):
+    if set(causes) == {_MISSING}:
         return None
     raise damaged(store, key, causes[0])
 

@@ -1,6 +1,9 @@
 """A region of several windows, from synthetic granules to the archive, beside the same region as one window."""
 
+import gc
+import pickle
 import shutil
+import weakref
 from functools import partial
 
 import numpy as np
@@ -15,6 +18,7 @@ from hazemap_pipelines.features import layout
 from hazemap_pipelines.features.build import build_features
 from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.land_use import derived_names, read_with_derived
+from hazemap_pipelines.models.screened import ScreenedModel
 from hazemap_pipelines.production.publish import predict_project
 from hazemap_pipelines.production.run import run_project
 from hazemap_pipelines.sources.maiac import Maiac
@@ -103,6 +107,25 @@ def test_a_file_that_fails_in_one_window_leaves_none_of_its_day(windowed, tmp_pa
     assert build_features(project, project.days(), Workers(0)).failures == ["A block is corrupt."]
     assert xr.open_zarr(windowed.features_store.location)["aod"][-1].notnull().any()
     assert xr.open_zarr(project.features_store.location)["aod"][-1].isnull().all()
+
+
+def test_a_window_is_freed_without_the_garbage_collector(whole, tmp_path, monkeypatch, request):
+    def predict_scene(self, scene, plain=ScreenedModel.predict_scene):
+        assert not any(earlier() for earlier in made)
+        made.append(weakref.ref(estimate := plain(self, scene)))
+        return estimate
+
+    def as_on_a_worker(self, task, items, description=""):
+        return (pickle.loads(pickle.dumps(task))(item) for item in items)
+
+    made = []
+    shrink(monkeypatch.setattr)
+    monkeypatch.setattr(Workers, "map", as_on_a_worker)
+    monkeypatch.setattr(ScreenedModel, "predict_scene", predict_scene)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    mapped_again(whole, tmp_path / "project", Workers(0))
+    assert len(made) == 16
 
 
 def test_windows_meet_in_an_archive_on_an_object_store(windowed, bucket, tmp_path, monkeypatch):

@@ -32,9 +32,7 @@ def check_providers(project: Project) -> list[Outcome]:
         checks.append((entry.source, provider.name, provider.account, partial(provider.check, job, entry.settings)))
         if isinstance(entry.settings, WeatherSettings):
             for address in entry.settings.mirrors or forecast.MIRRORS:
-                checks.append(
-                    (entry.source, "forecast", None, partial(forecast.check_mirror, address, project.today()))
-                )
+                checks.append((entry.source, "forecast", None, partial(forecast.check_mirror, job, address)))
     with ThreadPool(len(checks) or 1) as pool:
         return pool.starmap(_outcome, checks, chunksize=1)
 
@@ -46,4 +44,4 @@ def _outcome(source: str, provider: str, account: Account | None, check: Callabl
             return Outcome(source, provider, "no account", account.hint)
         return Outcome(source, provider, "works", check())
     except Exception as error:
-        return Outcome(source, provider, "fails", cause_of(error).removesuffix(" The next fetch tries again."))
+        return Outcome(source, provider, "fails", cause_of(error))

@@ -1,21 +1,19 @@
 """ERA5 from Google's analysis-ready copy, which needs no account. Each hour of a variable is one global chunk."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import date
-from functools import cache
+from functools import cache, partial
 
-import requests
 import xarray
-from aiohttp import ClientError
 
 from hazemap_pipelines.fetch import web
+from hazemap_pipelines.fetch.buckets import bucket_errors
 from hazemap_pipelines.fetch.era5 import LONG_NAMES, WeatherSettings, fetch_weather
-from hazemap_pipelines.fetch.errors import PassingError
 from hazemap_pipelines.fetch.hourly import PRELIMINARY, TIME, HourlyFiles
 from hazemap_pipelines.fetch.job import FetchJob
 
 ADDRESS = "https://storage.googleapis.com/gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3"
+_errors = partial(bucket_errors, "The ARCO-ERA5 bucket")
 
 
 def fetch(job: FetchJob, settings: WeatherSettings) -> None:
@@ -23,18 +21,18 @@ def fetch(job: FetchJob, settings: WeatherSettings) -> None:
 
 
 def check(job: FetchJob, settings: WeatherSettings) -> str:
-    return f"ERA5 reaches {_last_days()[1]}."
+    return f"ERA5 reaches {_last_days(job)[1]}."
 
 
-def _last_days() -> tuple[date, date]:
+def _last_days(job: FetchJob) -> tuple[date, date]:
     """Of final ERA5 and of ERA5T. The time axis runs far into the future; only these say what has been filled."""
-    attributes = web.get_json(web.guard(requests.Session()), f"{ADDRESS}/.zattrs")
+    attributes = web.get_json(job.session, f"{ADDRESS}/.zattrs")
     last_final = date.fromisoformat(attributes["valid_time_stop"][:10])
     return last_final, date.fromisoformat(attributes.get("valid_time_stop_era5t", str(last_final))[:10])
 
 
 def _from_bucket(files: HourlyFiles, days: list[date]) -> None:
-    last_final, last = _last_days()
+    last_final, last = _last_days(files.job)
     unchanged = {day for day in files.preliminary() if day > last_final}
 
     @cache
@@ -51,11 +49,3 @@ def _from_bucket(files: HourlyFiles, days: list[date]) -> None:
         return fields.assign({PRELIMINARY: batch[0] > last_final})
 
     files.fetch([[day] for day in days[::-1] if day <= last and day not in unchanged], load)
-
-
-@contextmanager
-def _errors() -> Iterator[None]:
-    try:
-        yield
-    except (ClientError, TimeoutError) as error:
-        raise PassingError(f"The ARCO-ERA5 bucket failed: {error}.") from None

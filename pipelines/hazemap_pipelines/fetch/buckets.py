@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import IO, Any
+from functools import partial
 from urllib.parse import quote
 
-import requests
 import s3fs
 from aiohttp import ClientError
 from botocore.exceptions import BotoCoreError
@@ -16,64 +13,45 @@ from urllib3.exceptions import HTTPError
 
 from hazemap_pipelines.fetch import web
 from hazemap_pipelines.fetch.errors import FetchError, PassingError
-from hazemap_pipelines.fetch.job import Download
+from hazemap_pipelines.fetch.job import Download, FetchJob
 
 ENDPOINT = "https://s3.{region}.amazonaws.com"
 
 
-@dataclass(frozen=True)
 class Bucket:
-    name: str
-    region: str
-
-    @cached_property
-    def filesystem(self) -> Any:
+    def __init__(self, job: FetchJob, name: str, region: str) -> None:
+        self.name, self.endpoint, self.session = name, ENDPOINT.format(region=region), job.session
+        self.errors = partial(bucket_errors, f"s3://{name}")
         # The endpoint is stated and requests are unsigned, whatever is set up for the project's own storage.
-        filesystem = s3fs.S3FileSystem(
+        self.filesystem = s3fs.S3FileSystem(
             anon=True,
-            endpoint_url=ENDPOINT.format(region=self.region),
-            client_kwargs={"region_name": self.region},
+            endpoint_url=self.endpoint,
+            client_kwargs={"region_name": region},
             config_kwargs={"retries": {"total_max_attempts": 1}, "defaults_mode": "legacy"},
             use_listings_cache=False,
         )
-        filesystem.retries = 1  # `web.retrying` does that
-        return filesystem
+        self.filesystem.retries = 1  # `web.retrying` does that
 
-    @cached_property
-    def session(self) -> requests.Session:
-        return web.guard(requests.Session())
-
-    def downloads(self, folder: str) -> list[tuple[str, Download]]:
-        """The key of each file in a folder, and how to download it."""
+    def downloads(self, folder: str) -> Iterator[tuple[str, Download]]:
+        """The path of each file in a folder, and how to download it."""
         listing = partial(self.filesystem.find, f"{self.name}/{folder}", detail=True)
-        found = []
         for path, entry in web.retrying(listing, self.errors).items():
-            key = path.removeprefix(f"{self.name}/")
-            url = f"{ENDPOINT.format(region=self.region)}/{quote(path)}"
-            write = partial(web.download, self.session, url, entry["size"])
-            found.append((key, Download(key.rpartition("/")[2], write, entry["size"], version=entry["ETag"])))
-        return found
+            write = partial(web.download, self.session, f"{self.endpoint}/{quote(path)}", entry["size"])
+            yield path, Download(path.rpartition("/")[2], write, entry["size"], version=entry["ETag"])
 
     def check(self) -> str:
         web.retrying(partial(self.filesystem.call_s3, "list_objects_v2", Bucket=self.name, MaxKeys=1), self.errors)
         return f"s3://{self.name} can be listed."
 
-    @contextmanager
-    def open(self, key: str) -> Iterator[IO[bytes]]:
-        """A file whose parts are downloaded as they are read."""
-        with (
-            self.errors(),
-            self.filesystem.open(f"{self.name}/{key}", block_size=1 << 20, cache_type="blockcache") as file,
-        ):
-            yield file
 
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError:
-            raise
-        except PermissionError as error:
-            raise FetchError(f"s3://{self.name} refused access: {error}.") from None
-        except (OSError, ClientError, BotoCoreError, ResponseParserError, HTTPError) as error:
-            raise PassingError(f"s3://{self.name} failed: {error}.") from None
+@contextmanager
+def bucket_errors(bucket: str) -> Iterator[None]:
+    """Turn the failures of reading through fsspec into those of `fetch.errors`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except PermissionError as error:
+        raise FetchError(f"{bucket} refused access: {error}.") from None
+    except (OSError, ClientError, BotoCoreError, ResponseParserError, HTTPError) as error:
+        raise PassingError(f"{bucket} failed: {error}.") from None

@@ -23,19 +23,19 @@ _AEROSOLS = {
 }
 _GASES = {"no2": "nitrogen_dioxide", "go3": "ozone", "so2": "sulphur_dioxide", "co": "carbon_monoxide"}
 _FIRST_DAY_OF_137_LEVELS = date(2019, 7, 7)  # as the data store has it
-_FORECASTS = "cams-global-atmospheric-composition-forecasts"
-_INVENTORIES = "cams-global-emission-inventories"
 _WHOLE_DAYS_AHEAD = 4  # a run ends after 120 hours
 _Word = Annotated[str, Field(pattern=r"^[\w.]+$")]
 
 
 class AerosolSettings(datastores.QueueSettings):
+    dataset = "cams-global-atmospheric-composition-forecasts"
     variables: tuple[Literal["aod550", "pm2p5", "pm10", "no2", "go3", "so2", "co"], ...] = Field(
         ("aod550", "pm2p5"), min_length=1
     )
 
 
 class EmissionSettings(datastores.QueueSettings):
+    dataset = "cams-global-emission-inventories"
     species: tuple[_Word, ...] = Field(
         ("ammonia", "nitrogen_oxides", "sulphur_dioxide", "non_methane_vocs"), min_length=1
     )
@@ -51,7 +51,7 @@ def fetch_aerosol(job: FetchJob, settings: AerosolSettings) -> None:
 
 def _fetch_runs(files: HourlyFiles, settings: AerosolSettings) -> None:
     if days := files.lacking():
-        store = datastores.DataStore(files.job, settings, datastores.ATMOSPHERE, _FORECASTS)
+        store = datastores.DataStore(files.job, settings)
         last = store.latest().date()
         for _, alike in groupby((day for day in days if day <= last), _lowest_level):
             store.fetch(files, alike, _run_request)
@@ -71,14 +71,6 @@ def _fetch_ahead(store: datastores.DataStore, own_runs: HourlyFiles, last: date)
             return
 
 
-def check_aerosol(job: FetchJob, settings: AerosolSettings) -> str:
-    return datastores.DataStore(job, settings, datastores.ATMOSPHERE, _FORECASTS).check()
-
-
-def check_emissions(job: FetchJob, settings: EmissionSettings) -> str:
-    return datastores.DataStore(job, settings, datastores.ATMOSPHERE, _INVENTORIES).check()
-
-
 def fetch_emissions(job: FetchJob, settings: EmissionSettings) -> None:
     """Each year of the period, or the nearest that the inventory has. The store cuts no area from these."""
 
@@ -92,7 +84,7 @@ def fetch_emissions(job: FetchJob, settings: EmissionSettings) -> None:
     years = {day.year for day in job.days}
     if all(job.holds(name(species, year)) for species in settings.species for year in years):
         return
-    store = datastores.DataStore(job, settings, datastores.ATMOSPHERE, _INVENTORIES)
+    store = datastores.DataStore(job, settings)
     inventory = {"source": ["anthropogenic"], "version": [settings.version]}
     if not (offered := sorted(map(int, store.choices("year", inventory)))):
         raise FetchError(f"{store.site} has no anthropogenic inventory of version {settings.version!r}. Set version.")

@@ -8,12 +8,13 @@ from pathlib import Path
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-import requests
+from pydantic import Field
 
 from hazemap.periods import days_between, utc_window
 from hazemap_pipelines.fetch import web
 from hazemap_pipelines.fetch.errors import AbsentError, FetchError
 from hazemap_pipelines.fetch.job import Address, Download, FetchJob, FetchSettings
+from hazemap_pipelines.stations.settings import networks_of
 
 ADDRESS = "https://quotsoft.net/air/data"
 # The archive offers its lists of sites only through a file-sharing service with a login. This is a fixed copy.
@@ -36,46 +37,29 @@ _USUAL_BYTES = 2_000_000
 
 
 class CnemcSettings(FetchSettings):
-    address: Address | None = None
-    sites_address: Address | None = None
+    address: Address = Field(default_factory=lambda: ADDRESS)
+    sites_address: Address = Field(default_factory=lambda: SITES_ADDRESS)
 
 
 def fetch(job: FetchJob, settings: CnemcSettings) -> None:
     needed = {day: _file_days(job, day) for day in job.days}
-    today = job.project.today()
     days = sorted({each for its_days in needed.values() for each in its_days if each >= _FIRST_DAY}, reverse=True)
-    with web.guard(requests.Session()) as session:
-        if _takes_site_lists(job):
-            job.fetch(_site_list(session, settings, name) for name in SITE_LISTS)
-        job.fetch(
-            (
-                Download(
-                    _name(day),
-                    partial(_write, session, _day_url(settings, day)),
-                    estimate=_USUAL_BYTES,
-                    version="whole" if day < today - _STILL_GROWING else datetime.now().isoformat(),
-                    subfolder=str(day.year),
-                )
-                for day in days
-            ),
-            threads=2,  # it is one person's server
-        )
+    if _takes_site_lists(job):
+        job.fetch(_site_list(job, settings.sites_address, name) for name in SITE_LISTS)
+    job.fetch((_day_file(job, settings.address, day) for day in days), threads=2)  # it is one person's server
     job.folder.empty.clear()  # an absent day may still come
     held = {day for day in days if _name(day) in job.folder.files}
     job.missing.update(day for day, its_days in needed.items() if not held.issuperset(its_days))
     if not (job.failures or any(name.startswith("china_sites_") for name in job.folder.files)):
-        raise FetchError(
-            f"{settings.address or ADDRESS} has none of these days. The archive begins on {_FIRST_DAY}. "
-            "If it has moved, set address."
-        )
+        remedy = f"The archive begins on {_FIRST_DAY}. If it has moved, set address."
+        raise FetchError(f"{settings.address} has none of these days. {remedy}")
 
 
 def check(job: FetchJob, settings: CnemcSettings) -> str:
     day = job.project.today() - _STILL_GROWING
-    with web.guard(requests.Session()) as session:
-        _check_header(web.retrying(partial(web.first_bytes, session, _day_url(settings, day))))
-        if _takes_site_lists(job):
-            web.retrying(partial(web.first_bytes, session, _list_url(settings, max(SITE_LISTS))))
+    _check_header(web.first_bytes(job.session, f"{settings.address}/{_name(day)}"))
+    if _takes_site_lists(job):
+        web.first_bytes(job.session, f"{settings.sites_address}/{quote(max(SITE_LISTS))}")
     if job.failures:
         raise FetchError(job.failures[0])
     return f"The unofficial archive has {day}."
@@ -83,9 +67,8 @@ def check(job: FetchJob, settings: CnemcSettings) -> str:
 
 def _takes_site_lists(job: FetchJob) -> bool:
     """Only where `sites` names their folder: otherwise they would be read as readings."""
-    networks, folder = job.project.settings.stations, (job.folder.store / SITES_FOLDER).location
-    given = [each.get("sites", []) for each in (networks if isinstance(networks, list) else [networks])]
-    patterns = [pattern for each in given for pattern in (each if isinstance(each, list) else [each])]
+    folder = (job.folder.store / SITES_FOLDER).location
+    patterns = [pattern for network in networks_of(job.project) for pattern in network.sites or ()]
     if not patterns:
         job.fail("sites", FetchError(f'The readings have no coordinates. Set stations.sites = "{folder}" to get them.'))
     return any(job.project.store(pattern).location.rstrip("/") == folder for pattern in patterns)
@@ -101,26 +84,22 @@ def _name(day: date) -> str:
     return f"china_sites_{day:%Y%m%d}.csv"
 
 
-def _day_url(settings: CnemcSettings, day: date) -> str:
-    return f"{settings.address or ADDRESS}/{_name(day)}"
-
-
-def _list_url(settings: CnemcSettings, name: str) -> str:
-    return f"{settings.sites_address or SITES_ADDRESS}/{quote(name)}"
-
-
-def _site_list(session: requests.Session, settings: CnemcSettings, name: str) -> Download:
-    write = partial(web.download, session, _list_url(settings, name), None)
+def _site_list(job: FetchJob, address: str, name: str) -> Download:
+    write = partial(web.download, job.session, f"{address}/{quote(name)}", None)
     return Download(name, write, checksum=("sha256", SITE_LISTS[name]), subfolder=SITES_FOLDER)
 
 
-def _write(session: requests.Session, url: str, target: Path) -> None:
-    with suppress(AbsentError):
-        web.download(session, url, None, target)
-    if content := target.read_bytes().strip():
-        _check_header(content)
-    else:
-        target.unlink()
+def _day_file(job: FetchJob, address: str, day: date) -> Download:
+    def write(target: Path) -> None:
+        with suppress(AbsentError):
+            web.download(job.session, f"{address}/{_name(day)}", None, target)
+        if content := target.read_bytes().strip():
+            _check_header(content)
+        else:
+            target.unlink()
+
+    version = "whole" if day < job.project.today() - _STILL_GROWING else datetime.now().isoformat()
+    return Download(_name(day), write, estimate=_USUAL_BYTES, version=version, subfolder=str(day.year))
 
 
 def _check_header(content: bytes) -> None:

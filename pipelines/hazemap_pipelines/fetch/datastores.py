@@ -12,7 +12,7 @@ from datetime import date, datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import requests
 from ecmwf.datastores import Client, Results
@@ -52,6 +52,7 @@ log = logging.getLogger(__name__)
 
 
 class QueueSettings(FetchSettings):
+    dataset: ClassVar[str]
     wait_minutes: float = Field(60, gt=0)
     """How long to wait for the next result, so that the morning's map is not held up for ever."""
 
@@ -80,21 +81,21 @@ class Order:
 class DataStore:
     """A request that is submitted again joins the end of the queue, so the folder keeps its id until collection."""
 
-    def __init__(self, job: FetchJob, settings: QueueSettings, address: str, dataset: str) -> None:
+    def __init__(self, job: FetchJob, settings: QueueSettings) -> None:
         configured, self.key = _credentials()
-        self.address = address_for(configured, address)
-        self.site = self.address.removesuffix("/api")
+        address = address_for(configured, ATMOSPHERE if settings.dataset.startswith("cams-") else CLIMATE)
+        self.site = address.removesuffix("/api")
         self.job = job
-        self.dataset = dataset
+        self.dataset = settings.dataset
         self.patience = 60 * settings.wait_minutes
         self.deadline = web.clock() + self.patience
         self.upcoming: list[Order] = []
         """Orders that `collecting` submits ahead of their turn, so that they wait side by side."""
         self._refused: dict[str, FetchError] = {}
         self._in_hand: set[str] = set()
-        self.session = web.guard(requests.Session(), web.same_origin(self.address))
+        self.session = web.guard(requests.Session(), web.same_origin(address))
         with warnings.catch_warnings(action="ignore"):  # about the store's message board
-            self.client = Client(self.address, self.key, maximum_tries=1, session=self.session, log_callback=_log)
+            self.client = Client(address, self.key, maximum_tries=1, session=self.session, log_callback=_log)
 
     def latest(self) -> datetime:
         """The end of the data set, by the store's catalogue."""
@@ -255,6 +256,10 @@ class DataStore:
                 f"and accept the licence at {self.site}/datasets/{self.dataset}."
             )
         return FetchError(answer)
+
+
+def check(job: FetchJob, settings: QueueSettings) -> str:
+    return DataStore(job, settings).check()
 
 
 def has_key() -> bool:

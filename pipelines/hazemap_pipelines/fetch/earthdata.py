@@ -54,7 +54,7 @@ def check(job: FetchJob, settings: GranuleSettings) -> str:
     if not (urls := [url for each in granules for url in each.data_links() if url.startswith("https://")]):
         raise FetchError(f"NASA's catalogue lists no {product.short_name} file of the region for {begin:%F}.")
     with _Login().logged_in() as session:
-        web.retrying(lambda: web.first_bytes(session, urls[0], _REFUSED))
+        web.first_bytes(session, urls[0], _REFUSED)
     return f"The login opens {product.short_name}."
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from glob import has_magic
 from pathlib import Path
-from typing import Any
 
 from hazemap.errors import SettingError
 from hazemap.project import STATIONS, Project
@@ -11,6 +10,7 @@ from hazemap.settings import suggestion, validate
 from hazemap.storage import Store
 from hazemap_pipelines.fetch.job import FetchSettings
 from hazemap_pipelines.fetch.registry import PROVIDERS, Provider
+from hazemap_pipelines.stations.settings import networks_of
 
 AUTO = "auto"
 """Stands for the first provider of a kind that needs no account, or has one."""
@@ -31,7 +31,7 @@ def read_entries(project: Project) -> list[FetchEntry]:
 
 def _entry(project: Project, source: str, value: object) -> FetchEntry:
     where = f"fetch.{source}"
-    kind, tables = _source_tables(project, source)
+    kind, files = _kind_and_files(project, source)
     providers = {provider.name: provider for provider in PROVIDERS if provider.kind == kind}
     if not providers:
         raise SettingError(
@@ -48,27 +48,26 @@ def _entry(project: Project, source: str, value: object) -> FetchEntry:
         raise SettingError(f"hazemap.toml: {where}: {name!r} is not a provider of {kind}. {hint}")
     provider = providers[name.lower()]
     settings = validate(provider.settings, {**table, "provider": provider.name}, where)
-    return FetchEntry(source, provider, settings, _destination(project, source, tables))
+    return FetchEntry(source, provider, settings, _destination(project, source, files))
 
 
-def _source_tables(project: Project, source: str) -> tuple[str, list[dict[str, Any]]]:
-    sources, stations = project.settings.sources, project.settings.stations
+def _kind_and_files(project: Project, source: str) -> tuple[str, list[str]]:
+    sources = project.settings.sources
     if source == STATIONS:
-        return STATIONS, stations if isinstance(stations, list) else [stations]
+        return STATIONS, [pattern for network in networks_of(project) for pattern in network.files]
     if source not in sources:
         hint = suggestion(source, [*sources, STATIONS])
         raise SettingError(f"hazemap.toml: fetch.{source}: there is no [sources.{source}] to download for. {hint}")
-    return str(sources[source].get("kind", source)).lower(), [sources[source]]
+    files = sources[source].get("files", [])
+    return str(sources[source].get("kind", source)).lower(), files if isinstance(files, list) else [files]
 
 
-def _destination(project: Project, source: str, tables: list[dict[str, Any]]) -> Store:
+def _destination(project: Project, source: str, files: list[str]) -> Store:
     """The first folder that `files` names. A glob would not do: it may miss a stand-in or a successor."""
-    for table in tables:
-        patterns = table.get("files", [])
-        for pattern in map(str, patterns if isinstance(patterns, list) else [patterns]):
-            store = project.store(pattern)
-            if Path(store.location).is_dir() or not (has_magic(pattern) or Path(pattern).suffix[1:2].isalpha()):
-                return store
+    for pattern in map(str, files):
+        store = project.store(pattern)
+        if Path(store.location).is_dir() or not (has_magic(pattern) or Path(pattern).suffix[1:2].isalpha()):
+            return store
     setting = "stations.files" if source == STATIONS else f"sources.{source}.files"
     raise SettingError(
         f"hazemap.toml: fetch.{source} downloads to the first folder in {setting}, which names none. "

@@ -22,7 +22,6 @@ LONG_NAMES = {
     "tp": "total_precipitation",
     "e": "evaporation",
 }
-_DATASET = "reanalysis-era5-single-levels"
 
 
 def _known(name: str) -> str:
@@ -38,20 +37,16 @@ class WeatherSettings(FetchSettings):
 
 
 class CdsSettings(WeatherSettings, datastores.QueueSettings):
-    pass
+    dataset = "reanalysis-era5-single-levels"
 
 
 def fetch(job: FetchJob, settings: CdsSettings) -> None:
     def from_store(files: HourlyFiles, days: list[date]) -> None:
-        store = datastores.DataStore(job, settings, datastores.CLIMATE, _DATASET)
+        store = datastores.DataStore(job, settings)
         last_whole_day = (store.latest() - timedelta(hours=23)).date()
         store.fetch(files, (day for day in days if day <= last_whole_day), _request)
 
     fetch_weather(job, settings, from_store)
-
-
-def check(job: FetchJob, settings: CdsSettings) -> str:
-    return datastores.DataStore(job, settings, datastores.CLIMATE, _DATASET).check()
 
 
 def fetch_weather(

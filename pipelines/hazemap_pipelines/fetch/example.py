@@ -4,8 +4,6 @@ import csv
 from functools import partial
 from pathlib import Path
 
-import requests
-
 from hazemap.errors import SettingError
 from hazemap.project import FILE_NAME, Project
 from hazemap.settings import suggestion
@@ -30,12 +28,11 @@ def fetch_example(name: str, root: Path, url: str, *, progress: bool = False) ->
         raise SettingError(f"{root} already holds something other than this example. Name a new folder.")
     job = FetchJob(name, Project.load(root), [], Folder(store / "inputs", name, ""), progress=progress)
     listed = csv.DictReader((EXAMPLES / f"{name}.tsv").read_text("utf-8").splitlines(), delimiter="\t")
-    with web.guard(requests.Session()) as session:
-        job.fetch(_download(session, url, row) for row in listed)
+    job.fetch(_download(job, url, row) for row in listed)
     return FetchReport(job.files, job.failures)
 
 
-def _download(session: requests.Session, url: str, row: dict[str, str]) -> Download:
+def _download(job: FetchJob, url: str, row: dict[str, str]) -> Download:
     (subfolder, _, name), size = row["file"].rpartition("/"), int(row["bytes"])
-    write = partial(web.download, session, f"{url.rstrip('/')}/{row['address']}", size)
+    write = partial(web.download, job.session, f"{url.rstrip('/')}/{row['address']}", size)
     return Download(name, write, size, checksum=("sha256", row["sha256"]), subfolder=subfolder)

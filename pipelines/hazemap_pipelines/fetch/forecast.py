@@ -9,7 +9,6 @@ from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import orjson
-import requests
 import xarray
 
 from hazemap_pipelines.fetch import web
@@ -42,9 +41,9 @@ log = logging.getLogger(__name__)
 class Mirrors:
     """Each request goes to the first that answers. One that fails goes to the end of the list."""
 
-    def __init__(self, addresses: Sequence[str]) -> None:
+    def __init__(self, job: FetchJob, addresses: Sequence[str]) -> None:
         self.addresses = list(addresses or MIRRORS)
-        self.session = web.guard(requests.Session())
+        self.session = job.session
 
     def read(self, key: str, message: range | None = None) -> bytes:
         """A file, or the GRIB message in a range of its bytes."""
@@ -67,25 +66,23 @@ class Mirrors:
         headers = {"Range": f"bytes={message[0]}-{message[-1]}"} if message else {}
         content = web.require_success(self.session.get(url, headers=headers)).content
         if message and not (len(content) == len(message) and content[:4] == b"GRIB" and content[-4:] == b"7777"):
-            raise FetchError(f"ECMWF's forecast {url} does not match its index. The next fetch tries again.")
+            raise FetchError(f"ECMWF's forecast {url} does not match its index.")
         if not message and not (content.startswith(b"{") and content.rstrip().endswith(b"}")):
-            raise FetchError(f"The index of ECMWF's forecast {url} is damaged. The next fetch tries again.")
+            raise FetchError(f"The index of ECMWF's forecast {url} is damaged.")
         return content
 
 
 def fetch_forecast(job: FetchJob, variables: Sequence[str], addresses: Sequence[str], days: Sequence[date]) -> None:
     """`days` are UTC days."""
-    files, mirrors = (
-        HourlyFiles(job, "ifs", 0.25, [name for name in variables if name in PARAMETERS]),
-        Mirrors(addresses),
-    )
+    files = HourlyFiles(job, "ifs", 0.25, [name for name in variables if name in PARAMETERS])
+    mirrors = Mirrors(job, addresses)
     if files.variables:
         job.run_all({f"ifs {day}": partial(_fetch_day, mirrors, files, day) for day in days[::-1]})
 
 
-def check_mirror(address: str, today: date) -> str:
-    run = datetime.combine(today, time()) - 3 * _BETWEEN_RUNS
-    Mirrors([address]).read(f"{_stem(run, 24)}.index")
+def check_mirror(job: FetchJob, address: str) -> str:
+    run = datetime.combine(job.project.today(), time()) - 3 * _BETWEEN_RUNS
+    Mirrors(job, [address]).read(f"{_stem(run, 24)}.index")
     return f"{web.host_of(address)} has the run of {run:%F %H} UTC."
 
 
@@ -96,12 +93,8 @@ def _fetch_day(mirrors: Mirrors, any_run: HourlyFiles, day: date) -> None:
     for run in (newest - age * _BETWEEN_RUNS for age in range(_RUNS_TRIED)):
         if day not in (files := replace(any_run, run=run)).lacking():
             return
-        load = partial(_from_run, mirrors, files, run)
         try:
-            if job.dry_run:
-                files.fetch([[day]], load)
-            else:
-                files.keep([day], load)
+            files.keep([day], partial(_from_run, mirrors, files, run))
             return
         except AbsentError:
             continue
@@ -144,7 +137,7 @@ def _messages(mirrors: Mirrors, variables: Sequence[str], run: datetime, step: i
         entries = map(orjson.loads, mirrors.read(f"{stem}.index").splitlines())
         index = {entry["param"]: entry for entry in entries if entry["levtype"] == "sfc"}
     except orjson.JSONDecodeError:
-        raise FetchError(f"The index of ECMWF's forecast {stem} is damaged. The next fetch tries again.") from None
+        raise FetchError(f"The index of ECMWF's forecast {stem} is damaged.") from None
     messages = {}
     for name in variables:
         if not (entry := index.get(PARAMETERS[name][0])):

@@ -72,17 +72,8 @@ class HourlyFiles:
         return {day for day in self._needed if self._version_of(day) == self._preliminary_version}
 
     def fetch(self, batches: Sequence[Sequence[date]], load: Load) -> None:
-        """Load each batch of UTC days in turn, and keep the days that are whole."""
-        if self.job.dry_run:
-            west, south, east, north = self.area
-            points = round((east - west) / self.step + 1) * round((north - south) / self.step + 1)
-            for day in (day for batch in batches for day in batch):
-                self.job.announce(self.name(day), 4 * self.steps_per_day * points * len(self.variables))
-                self.job.folder.versions[self.name(day)] = self.version
-        else:
-            self.job.run_all(
-                {f"{self.prefix} {days[0]} to {days[-1]}": partial(self.keep, days, load) for days in batches}
-            )
+        """Keep each batch of UTC days in turn, and record their failures."""
+        self.job.run_all({f"{self.prefix} {days[0]} to {days[-1]}": partial(self.keep, days, load) for days in batches})
 
     def note_missing(self) -> None:
         for noted, utc_days in ((self.job.missing, set(self.lacking())), (self.job.preliminary, self.preliminary())):
@@ -113,6 +104,14 @@ class HourlyFiles:
         return folder.versions[name]
 
     def keep(self, days: Sequence[date], load: Load) -> None:
+        """Load some UTC days, and write those that are whole."""
+        if self.job.dry_run:
+            west, south, east, north = self.area
+            points = round((east - west) / self.step + 1) * round((north - south) / self.step + 1)
+            for day in days:
+                self.job.announce(self.name(day), 4 * self.steps_per_day * points * len(self.variables))
+                self.job.folder.versions[self.name(day)] = self.version
+            return
         try:
             fields = load(days)
         except LateError:

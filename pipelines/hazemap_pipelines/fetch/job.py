@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import Annotated
 
+import requests
 from pydantic import AfterValidator, Field
 
 from hazemap.errors import HazemapError
@@ -20,7 +21,7 @@ from hazemap_pipelines.fetch.checks import check_file, check_room
 from hazemap_pipelines.fetch.credentials import quoted, scrub
 from hazemap_pipelines.fetch.errors import StopError, UnavailableError
 from hazemap_pipelines.fetch.folder import Folder
-from hazemap_pipelines.fetch.web import retrying
+from hazemap_pipelines.fetch.web import guard, retrying
 from hazemap_pipelines.workers import progress_bar
 
 RECENT = timedelta(days=30)
@@ -83,6 +84,8 @@ class FetchJob:
     folder: Folder
     dry_run: bool = False
     progress: bool = False
+    session: requests.Session = field(default_factory=lambda: guard(requests.Session()))
+    """For the addresses that need no account."""
     files: list[FetchedFile] = field(default_factory=list)
     missing: set[date] = field(default_factory=set)
     """Local days that the final product does not cover. They are asked about again on every run."""
@@ -189,7 +192,8 @@ class FetchJob:
             self.fail(what, error)
 
     def fail(self, what: str, error: Exception) -> None:
-        subjects = self._failed.setdefault(cause_of(error), [])
+        outlook = " The next fetch tries again." if isinstance(error, UnavailableError) else ""
+        subjects = self._failed.setdefault(cause_of(error) + outlook, [])
         if not isinstance(error, StopError):  # that one is about the whole service
             subjects.append(what)
 

@@ -23,12 +23,11 @@ _PIXEL_DEGREES = 0.2
 
 
 def fetch(job: FetchJob, settings: GranuleSettings) -> None:
-    bucket = Bucket(*_BUCKET)
-    fetch_granules(job, settings, partial(_search, bucket, job.project.region.grid.bounds))
+    fetch_granules(job, settings, partial(_search, Bucket(job, *_BUCKET), job.project.region.grid.bounds))
 
 
 def check(job: FetchJob, settings: GranuleSettings) -> str:
-    return Bucket(*_BUCKET).check()
+    return Bucket(job, *_BUCKET).check()
 
 
 def may_see(granule: Granule, bounds: Bounds) -> bool:
@@ -47,14 +46,15 @@ def may_see(granule: Granule, bounds: Bounds) -> bool:
 def _search(bucket: Bucket, bounds: Bounds, product: Product, begin: datetime, end: datetime) -> Iterator[Download]:
     for stream in ("RPRO", "OFFL") if product.near_real_time else ("NRTI",):
         for month in sorted({f"{day:%Y/%m}" for day in days_between((begin - _ORBIT).date(), end.date())}):
-            for key, download in bucket.downloads(f"{stream}/L2__NO2___/{month}"):
+            for path, download in bucket.downloads(f"{stream}/L2__NO2___/{month}"):
                 if (granule := Granule.named(download.name)) and may_see(granule, bounds):
-                    yield replace(download, is_over_region=partial(_is_over, bucket, key, bounds))
+                    yield replace(download, is_over_region=partial(_is_over, bucket, path, bounds))
 
 
-def _is_over(bucket: Bucket, key: str, bounds: Bounds) -> bool:
+def _is_over(bucket: Bucket, path: str, bounds: Bounds) -> bool:
     """Reads only the coordinates, which are a small part of an orbit's file."""
-    with bucket.open(key) as remote, h5py.File(remote) as file:
+    in_parts = partial(bucket.filesystem.open, block_size=1 << 20, cache_type="blockcache")
+    with bucket.errors(), in_parts(path) as remote, h5py.File(remote) as file:
         lon, lat = file["PRODUCT/longitude"][...], file["PRODUCT/latitude"][...]
     west, south, east, north = bounds
     across = abs(lon - (west + east) / 2) <= (east - west) / 2 + _PIXEL_DEGREES

@@ -103,11 +103,11 @@ def fetch_archive(job: FetchJob, settings: ArchiveSettings) -> None:
 def check(job: FetchJob, settings: ApiSettings) -> str:
     with _session() as session:
         count = len(_locations(job, settings, session))
-    return f"Locations in and around the region: {count}. {Bucket(*_ARCHIVE).check()}"
+    return f"Locations in and around the region: {count}. {Bucket(job, *_ARCHIVE).check()}"
 
 
 def check_archive(job: FetchJob, settings: ArchiveSettings) -> str:
-    return Bucket(*_ARCHIVE).check()
+    return Bucket(job, *_ARCHIVE).check()
 
 
 def has_key() -> bool:
@@ -134,7 +134,7 @@ def _fetch_archived(
     job: FetchJob, days: Mapping[int, Sequence[date]], low_cost: Collection[int] = ()
 ) -> dict[str, date]:
     """Returns the day of each file in the archive, by name."""
-    bucket = Bucket(*_ARCHIVE)
+    bucket = Bucket(job, *_ARCHIVE)
     archived: dict[str, date] = {}
     downloads: list[Download] = []
 

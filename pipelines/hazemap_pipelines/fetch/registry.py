@@ -43,10 +43,10 @@ PROVIDERS = (
         }.items()
     ),
     Provider("no2", "meeo", settings_for("S5P_L2__NO2____HiR"), meeo.fetch, meeo.check),
-    Provider("era5", "cds", era5.CdsSettings, era5.fetch, era5.check, ECMWF),
+    Provider("era5", "cds", era5.CdsSettings, era5.fetch, datastores.check, ECMWF),
     Provider("era5", "arco", era5.WeatherSettings, arco.fetch, arco.check),
-    Provider("model_aerosol", "ads", cams.AerosolSettings, cams.fetch_aerosol, cams.check_aerosol, ECMWF),
-    Provider("emissions", "ads", cams.EmissionSettings, cams.fetch_emissions, cams.check_emissions, ECMWF),
+    Provider("model_aerosol", "ads", cams.AerosolSettings, cams.fetch_aerosol, datastores.check, ECMWF),
+    Provider("emissions", "ads", cams.EmissionSettings, cams.fetch_emissions, datastores.check, ECMWF),
     Provider("elevation", "copernicus-dem", static.StaticSettings, static.DEM.fetch, static.DEM.check),
     Provider("population", "ghs-pop", static.StaticSettings, static.GHS_POP.fetch, static.GHS_POP.check),
     Provider("raster", "worldcover", static.StaticSettings, static.WORLDCOVER.fetch, static.WORLDCOVER.check),

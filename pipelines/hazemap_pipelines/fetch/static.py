@@ -58,17 +58,16 @@ class TileSet:
 
     def fetch(self, job: FetchJob, settings: StaticSettings) -> None:
         area = self._area(job)
-        write = partial(self._write, settings.address or self.address, area)
+        write = partial(self._write, job.session, settings.address or self.address, area)
         size = area.width * area.height * self.sea.itemsize
         job.fetch([Download(self.file_name, write, estimate=size, version=fingerprint(area.flatten()))], threads=1)
 
     def check(self, job: FetchJob, settings: StaticSettings) -> str:
         address = settings.address or self.address
-        with web.guard(requests.Session()) as session:
-            for key in self._keys(self._area(job)):
-                if web.retrying(partial(_exists, session, f"{address}/{key}")):
-                    with _opened(f"{address}/{key}"):
-                        return f"{PurePosixPath(key).name} can be read."
+        for url in self._urls(address, self._area(job)):
+            if _exists(job.session, url):
+                with _opened(url):
+                    return f"{PurePosixPath(url).name} can be read."
         raise _no_tiles(address)
 
     @property
@@ -81,22 +80,22 @@ class TileSet:
         rows, columns = ((max(first - _BORDER_CELLS, 0), stop + _BORDER_CELLS) for first, stop in cells.toranges())
         return Window.from_slices(rows, (columns[0], min(columns[1], 360 * self.cells_per_degree)))
 
-    def _keys(self, area: Window) -> list[str]:
+    def _urls(self, address: str, area: Window) -> list[str]:
         side = self.tile_degrees * self.cells_per_degree
         rows, columns = (range(first // side, math.ceil(stop / side)) for first, stop in area.toranges())
-        return [self.key(*each) for each in product(rows, columns)]
+        return [f"{address}/{self.key(*each)}" for each in product(rows, columns)]
 
-    def _write(self, address: str, area: Window, target: Path) -> None:
+    def _write(self, session: requests.Session, address: str, area: Window, target: Path) -> None:
         values = np.full((area.height, area.width), self.sea)
         transform = rasterio.windows.transform(area, self._transform)
-        with web.guard(requests.Session()) as session, ThreadPool(4) as pool:
 
-            def paste(key: str) -> bool:
-                if found := web.retrying(partial(_exists, session, f"{address}/{key}")):
-                    web.retrying(partial(self._paste, f"{address}/{key}", values, transform))
-                return found
+        def paste(url: str) -> bool:
+            if found := _exists(session, url):
+                web.retrying(partial(self._paste, url, values, transform))
+            return found
 
-            if not any(list(pool.imap_unordered(paste, self._keys(area)))):
+        with ThreadPool(4) as pool:
+            if not any(list(pool.imap_unordered(paste, self._urls(address, area)))):
                 raise _no_tiles(address)
         layout = {"width": area.width, "height": area.height, "count": 1, "dtype": values.dtype, "compress": "deflate"}
         with rasterio.open(target, "w", "GTiff", crs="EPSG:4326", transform=transform, tiled=True, **layout) as file:

@@ -81,7 +81,7 @@ def retrying(action: Callable[[], Result], errors: Callable[[], AbstractContextM
         return retry(attempt)
     except PassingError as error:
         # Of another class, so that a retry around this one does not multiply the requests.
-        raise UnavailableError(f"{error} The next fetch tries again.") from None
+        raise UnavailableError(str(error)) from None
 
 
 def host_of(url: str | None) -> str:
@@ -122,28 +122,26 @@ def get_json(session: requests.Session, url: str, query: Mapping[str, Any] | Non
 
 
 def first_bytes(session: requests.Session, url: str, access_hint: str = "") -> bytes:
-    """One attempt at the start of a file, to learn that it is there."""
-    with session.get(url, headers={"Range": "bytes=0-255"}, stream=True) as response:
-        start: bytes = next(require_success(response, access_hint).iter_content(256), b"")
-        _refuse_page(start, response, access_hint)
-        return start
-
-
-def _refuse_page(start: bytes, response: requests.Response, access_hint: str) -> None:
-    if start.lstrip().startswith(b"<"):
-        hint = access_hint or "Check the proxy, or fetch again later."
-        raise StopError(f"{host_of(response.url)} sent a web page, such as a login page, for a file. {hint}")
+    """The start of a file, to learn that it is there."""
+    return retrying(lambda: next(_chunks(session, url, access_hint, {"Range": "bytes=0-255"}), b""))
 
 
 def download(session: requests.Session, url: str, size: int | None, target: Path, access_hint: str = "") -> None:
     """One attempt at streaming an address to a file. It ends as soon as more than `size` bytes have come."""
-    with session.get(url, stream=True) as response, target.open("wb") as file:
-        for chunk in require_success(response, access_hint).iter_content(1 << 20):
-            if not file.tell():
-                _refuse_page(chunk, response, access_hint)
+    with target.open("wb") as file:
+        for chunk in _chunks(session, url, access_hint, {}):
             file.write(chunk)
             if size is not None and file.tell() > size:
                 raise PassingError("More bytes arrived than the provider lists.")
+
+
+def _chunks(session: requests.Session, url: str, access_hint: str, headers: Mapping[str, str]) -> Iterator[bytes]:
+    with session.get(url, headers=headers, stream=True) as response:
+        for number, chunk in enumerate(require_success(response, access_hint).iter_content(1 << 20)):
+            if not number and chunk.lstrip().startswith(b"<"):
+                hint = access_hint or "Check the proxy, or fetch again later."
+                raise StopError(f"{host_of(response.url)} sent a web page, such as a login page, for a file. {hint}")
+            yield chunk
 
 
 def _first_cause(error: BaseException) -> BaseException:

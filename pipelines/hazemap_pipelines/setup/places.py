@@ -57,8 +57,7 @@ def find_places(names: Sequence[str], address: str | None = None) -> list[Place]
     try:
         return [boundaries.find(name) for name in names]
     except (FetchError, KeyError, ValueError) as error:
-        cause = str(error).removesuffix(" The next fetch tries again.")
-        cause = cause if isinstance(error, FetchError) else f"Its answer has an unknown form: {error!r}."
+        cause = error if isinstance(error, FetchError) else f"Its answer has an unknown form: {error!r}."
         raise FetchError(f"geoBoundaries could not be read. {cause} Try again, or give --boundary or --box.") from None
 
 

@@ -261,6 +261,7 @@ def test_what_would_be_lost_or_misread_stops(read, write):
         ),
         (["date,pollutant,value", "2022-03-13,F25,35"], {}, "Their parameters are: F25"),
         (["date,pm25", "2022-03-13,35", "é"], {"encoding": "ascii"}, "not text in 'ascii'"),
+        (["date,pm25", "2022-03-13,35"], {"encoding": "ansi-8"}, "not text in 'ansi-8'. Name another"),
     ):
         with pytest.raises(InputError, match=message):
             read(write(lines), **settings)

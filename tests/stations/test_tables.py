@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 from datetime import datetime
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -81,6 +82,17 @@ def test_parquet_types_are_not_taken_at_face_value(write):
     columns = {"station": [1001.0, 1002.0], "date": [20210313, 20210302], "aod": [0.125, -9999]}
     found = read_matched_table(write(EXPECTED.assign(**columns).to_parquet()))
     pd.testing.assert_frame_equal(found, EXPECTED.assign(station=["1001", "1002"]))
+
+
+def test_parquet_with_an_empty_column_and_several_row_groups(write):
+    content = EXPECTED.assign(note=None).to_parquet(row_group_size=1)
+    pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
+
+
+def test_a_long_text_in_every_row_of_parquet_is_held_once(write):
+    """Spelled out in each row, it would take 10 GB."""
+    points = pd.DataFrame({"lon": 116, "lat": 39, "note": pd.Categorical.from_codes([0] * 100_000, ["x" * 100_000])})
+    assert len(read_points(write(points.to_parquet(compression="zstd")))) == 100_000
 
 
 @pytest.mark.parametrize(
@@ -174,7 +186,7 @@ def test_limits(write, monkeypatch):
         single_quotes = zipped({name: parts.read(name).replace(b'"', b"'") for name in parts.namelist()})
     with zipfile.ZipFile(bzip2 := io.BytesIO(), "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("a.csv", CLEAN)
-    long_texts = pd.DataFrame({"lon": pd.Categorical.from_codes([0] * 10_000, ["1" * 100_000])})
+    long_run = pd.DataFrame({"lon": np.zeros(20_000_000, np.int8)})
     monkeypatch.setattr(containers, "MAX_MEMBERS", 3)
     for content, cause in (
         (gzip.compress(bytes(1 << 20)) * 20, "expands past 16 MiB"),
@@ -183,7 +195,7 @@ def test_limits(write, monkeypatch):
         (far_cell.getvalue(), "past the limit"),
         (single_quotes, "past the limit"),
         (bzip2.getvalue(), "cannot be limited"),
-        (long_texts.to_parquet(compression="zstd"), "bytes, past the limit"),
+        (long_run.to_parquet(compression="zstd"), "cells, past the limit"),
         (b"," * (2 << 20), "a line past the limit"),
         (b"Park,lon,1\nPark,lon,2\n" * 1000, "more than 1,000 rows begin"),
         (b"1\n" * 10_000 + b"," * 10_000 + b"\n", "past the limit"),

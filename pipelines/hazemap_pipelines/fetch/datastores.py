@@ -107,7 +107,6 @@ class DataStore:
         return list(allowed.get(key, []))
 
     def check(self) -> str:
-        self._require_key()
         web.retrying(self.client.check_authentication, self._errors)
         return f"The key is accepted. Accept the licence too, at {self.site}/datasets/{self.dataset}."
 

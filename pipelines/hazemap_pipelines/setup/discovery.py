@@ -178,32 +178,29 @@ def _tried(project: Project, name: str, product: _Product, workers: Workers) -> 
     forms = date_formats_of([file.name for file in files]) if product.kind == "raster" else []
     settings |= {"date_format": forms[0]} if forms else {}
     table = settings if name == product.kind else {"kind": product.kind, **settings}
+    found = Found(table, _counted(files))
     if len(forms) > 1:
         doubt = f"Its names do not show if day or month comes first. Set date_format to {forms[0]!r} or {forms[1]!r}."
-        return Found(table, _counted(files), problem=doubt)
+        return replace(found, problem=doubt)
     source = kind(name, validate(kind.settings_type, settings), project.region.grid, project.timezone)
     (inventory,) = take_inventories(project, [source], {name: files}, workers)
     surveys, failures = inventory.every_survey(), [str(entry.error) for entry in inventory.broken.values()]
     if not surveys:
-        return Found(
-            table, _counted(files), problem=next(iter(failures), f"A {product.kind} source reads none of them.")
-        )
+        return replace(found, problem=next(iter(failures), f"A {product.kind} source reads none of them."))
     for failure in failures:
         log.warning("%s", failure)
     spans = [span for span in map(source.span, surveys) if span and span[0] != date.min]
     days = days_between(min(spans)[0], max(last for _, last in spans)) if spans else [project.today()]
     if not (delivered := source.deliveries(surveys, days)):
-        return Found(table, _counted(files), problem="Its files miss the region, or hold no whole day.")
+        return replace(found, problem="Its files miss the region, or hold no whole day.")
     if product.kind == "raster" and len(files) > 1:
         try:  # names with dates that were not understood show up as rivals for one day
             source.read(*min(delivered.items()))
         except InputError as error:
-            return Found(table, _counted(files), problem=str(error))
+            return replace(found, problem=str(error))
     variables = tuple(source.variables(surveys))
     span = (min(delivered), max(delivered)) if spans else None
-    return Found(
-        table, f"{', '.join(variables)} from {_counted(files)}", span, variables=variables, inventory=inventory
-    )
+    return Found(table, f"{', '.join(variables)} from {found.summary}", span, variables=variables, inventory=inventory)
 
 
 def _patterns(project: Project, product: _Product) -> list[str]:

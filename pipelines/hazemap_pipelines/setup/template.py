@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from textwrap import indent
 from typing import Any
 
@@ -54,6 +53,8 @@ _SOURCES = {
     "population": "Population density, in people per km2. It also weights zonal means.",
 }
 _RASTER = 'A predictor of your own. If its values are classes, add resampling = "nearest".'
+_DATUM = '"gcj02"  # for coordinates taken from Amap and other Chinese web maps'
+_SITES = '"inputs/sites.csv"  # station, lon and lat, where the readings have none'
 
 _TEMPLATE = """\
 # A hazemap project. Paths are relative to this file; each may be a file, a folder, a glob or a list of them.
@@ -96,19 +97,9 @@ preset = "default"
 """
 
 
-def project_file(
-    name: str,
-    timezone: str,
-    pollutants: tuple[str, ...],
-    region: Table,
-    period: tuple[date, date | None],
-    stations: Table,
-    sources: Mapping[str, Table],
-    problems: Mapping[str, str],
-    fetch: Table,
-    zones: Table,
-) -> str:
-    """The file's text. Sources with a problem, and the kinds that are not among `sources`, are commented out."""
+def project_file(settings: Table, problems: Mapping[str, str]) -> str:
+    """The text of these settings. Sources with a problem, and the kinds that are not among them, are commented out."""
+    sources, start, end = settings["sources"], settings["period"]["start"], settings["period"]["end"]
     tables = []
     for source, table in {**sources, **{k: starter(k) for k in _SOURCES if k not in sources}}.items():
         notes = [
@@ -118,18 +109,17 @@ def project_file(
         text = f"[sources.{source}]\n{_lines(table)}"
         is_on = source in sources and source not in problems
         tables.append("\n".join(["", *(f"# {note}" for note in notes), text if is_on else indent(text, "# "), ""]))
-    start, end = period
     return _TEMPLATE.format(
-        name=_toml(name),
-        timezone=_toml(timezone),
-        pollutants=_toml(pollutants),
-        region=_lines(region, datum='"gcj02"  # for coordinates taken from Amap and other Chinese web maps'),
+        name=_toml(settings["name"]),
+        timezone=_toml(settings["timezone"]),
+        pollutants=_toml(settings["pollutants"]),
+        region=_lines(settings["region"], datum=_DATUM),
         start=start,
         end=f"end = {end}" if end else f"# end = {start.year}-12-31",
-        stations=_lines(stations, sites='"inputs/sites.csv"  # station, lon and lat, where the readings have none'),
+        stations=_lines(settings["stations"], sites=_SITES),
         sources="".join(tables),
-        fetch=_table("fetch", fetch, {"maiac": "earthdata", "era5": "cds", "stations": "openaq"}),
-        zones=_table("zones", zones, {"files": "inputs/districts.geojson", "name_field": "name"}),
+        fetch=_table("fetch", settings["fetch"], {"maiac": "earthdata", "era5": "cds", "stations": "openaq"}),
+        zones=_table("zones", settings["zones"], {"files": "inputs/districts.geojson", "name_field": "name"}),
     )
 
 

@@ -86,7 +86,7 @@ def why_not_held(fields: Fields, member: Member, wanted: Sequence[Pollutant]) ->
     chosen = [name for name, column in given.items() if column == index]
     if chosen == [pollutant.name] and len(given) > 1:
         return None  # a title cannot speak for several pollutants' columns
-    for title in (heading, table.sheet.name, member.stem):
+    for title in (heading, table.sheet.name, fields.file_stem):
         if (held := titled(title)) == label or ("value" in fields.named and mentions(title, pollutant)):
             return None
         if held:
@@ -97,9 +97,8 @@ def why_not_held(fields: Fields, member: Member, wanted: Sequence[Pollutant]) ->
     if pollutant.name not in (chosen or [options.own_pollutant]):
         return f"{table.source} does not say that it holds {label}. {_say_so(pollutant)}"
     # Hints too weak to go by: `co/2021.csv` may be from Colorado.
-    hints = " ".join(
-        [*PurePath(member.source.replace("!", "/")).parts[-2:], table.sheet.name, *map(" ".join, fields.title_rows)]
-    )
+    path = PurePath(member.source.replace("!", "/"))
+    hints = " ".join([*path.parts[-2:], table.sheet.name, *map(" ".join, fields.title_rows)])
     rivals = [each for each in wanted if each.name != pollutant.name and (each.name in chosen or mentions(hints, each))]
     if rivals and (len(chosen) > 1 or not (options.pollutant or mentions(hints, pollutant))):
         raise InputError(f"{table.source} may hold {label} or {rivals[0].label}. {_say_so(rivals[0])}")
@@ -122,9 +121,9 @@ def says_eight_hours(fields: Fields, heading: str) -> bool:
     )
 
 
-def says_daily_mean(fields: Fields, heading: str, file_stem: str) -> bool:
+def says_daily_mean(fields: Fields, heading: str) -> bool:
     """Whether a table's daily values are known to be means, as providers' are."""
-    from_provider = fields.format != Format() or CPCB_FILE.match(file_stem)
+    from_provider = fields.format != Format() or CPCB_FILE.match(fields.file_stem)
     return bool(from_provider or re.search(r"(?i)mean|average|avg|24[-_ ]?h|日均", heading))
 
 
@@ -146,7 +145,7 @@ def refuse_dropped_columns(fields: Fields) -> None:
                 f"{table.sheet.row_numbers[table.header]}, or delete the column."
             )
             column = table.column(index)
-            column.refuse(column.where([text[:1].isdigit() for text in column.distinct]), cause)
+            column.refuse(column.where(lambda text: text[:1].isdigit()), cause)
 
 
 @lru_cache(maxsize=64)

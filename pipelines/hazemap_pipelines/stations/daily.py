@@ -45,7 +45,8 @@ def station_days(
         if lacking := bool(means.other_stations and not means.counts["readings"]):
             report.without_pollutant.append(network.label(number))
         near = scope.contains(days["lon"], days["lat"]) if scope else slice(None)
-        by_network.append(None if lacking else _monitors_by_day(days[near]))
+        monitors = days[near].dropna(subset="value").groupby("date")["station"].nunique()
+        by_network.append(None if lacking else _by_day(monitors))
         days.loc[chosen, "value"] = np.nan
         report.lacking_coordinates += list(days["station"][days["lon"].isna() & days["value"].notna()].unique())
         frames.append(days[near])
@@ -77,10 +78,6 @@ def _fingerprints(daily: pd.DataFrame) -> dict[date, str]:
     numbers = daily[["lon", "lat", "value", "standard_conditions"]].to_numpy(float)
     by_day = sorted((date.fromisoformat(str(day)[:10]), rows) for day, rows in daily.groupby("date").indices.items())
     return {day: fingerprint(names[rows].tolist(), numbers[rows].tobytes()) for day, rows in by_day}
-
-
-def _monitors_by_day(days: pd.DataFrame) -> dict[date, int]:
-    return _by_day(days[days["value"].notna()].groupby("date")["station"].nunique())
 
 
 def _by_day(numbers: "pd.Series[int]") -> dict[date, int]:

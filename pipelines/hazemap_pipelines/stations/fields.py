@@ -38,7 +38,7 @@ def _value_key(text: str) -> str:
 
 def among(column: Column, values: Iterable[str]) -> NDArray[np.bool_]:
     keys = set(map(_value_key, values))
-    return column.where([_value_key(text) in keys for text in column.distinct])
+    return column.where(lambda text: _value_key(text) in keys)
 
 
 def _with_century(text: str) -> str:
@@ -55,6 +55,8 @@ def _says_end(heading: str) -> bool:
 @dataclass(frozen=True)
 class Fields:
     table: Table
+    file_stem: str
+    """The station, where the table names none."""
     pollutant: Pollutant
     day_zone: tzinfo | None
     format: Format
@@ -166,20 +168,20 @@ class Fields:
             found |= among(self.table.column(self.table.require(name)), values[name])
         return found
 
-    def low_cost_stations(self, file_stem: str) -> frozenset[str]:
+    def low_cost_stations(self) -> frozenset[str]:
         """Those that any of their rows shows to be low-cost sensors."""
         shown = self._rows_with(self.format.low_cost_signs)
         # OpenAQ's archive does not say, so `fetch` keeps its sensors' files apart.
         shown |= f"{LOW_COST_FOLDER}/locationid=" in PurePath(self.table.source).as_posix()
         if not shown.any():
             return frozenset()
-        stations = self.stations(file_stem)
+        stations = self.stations()
         return frozenset([stations] if isinstance(stations, str) else np.take(stations[1], stations[0][shown]).tolist())
 
-    def stations(self, file_stem: str) -> tuple[NDArray[np.intp], list[str]] | str:
+    def stations(self) -> tuple[NDArray[np.intp], list[str]] | str:
         """Each row's station as a code into names, or the one station of a table without such a column."""
         if self.options.station_from_file_name:
-            return file_stem
+            return self.file_stem
         if self.format.station_parts and not self.named.get("station"):
             return station_ids(self.table, self.format.station_parts)
         column = self.column("station")
@@ -188,7 +190,8 @@ class Fields:
             if len(column.texts) == len(self.table.rows) > 1 and self.time_codes().any():
                 column = None  # it merely numbers the rows
         if column is None:
-            return self._titled_station() or (match[1] if (match := CPCB_FILE.match(file_stem)) else file_stem)
+            cpcb = CPCB_FILE.match(self.file_stem)
+            return self._titled_station() or (cpcb[1] if cpcb else self.file_stem)
         column = column.station_names()
         return column.codes, column.distinct
 
@@ -260,7 +263,7 @@ class Fields:
             usual = "day-first" if form.startswith("dd") else "month-first"
         stamps = column.stamps(_DATE_ORDER, self.options.date_order, usual)
         # Words in place of a date mark a row of units or totals.
-        numeric = column.where([any(character.isdigit() for character in text) for text in column.distinct])
+        numeric = column.where(lambda text: any(map(str.isdigit, text)))
         order = f" with {self.options.date_order} order" if self.options.date_order else ""
         column.refuse(np.isnan(stamps.minutes) & numeric & used, f"is not a date{order}. Write 2021-04-13 07:00.")
         return replace(stamps, ending=True) if _says_end(column.name) else stamps

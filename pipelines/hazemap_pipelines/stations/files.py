@@ -46,8 +46,7 @@ def parse_file(
         found: list[Outcome] = []
         for pollutant in pollutants:
             try:
-                recognised = (recognise(each, options, pollutant) for each in tables)
-                all_fields = [Fields(each[0], pollutant, day_zone, *each[1:]) for each in recognised]
+                all_fields = [recognise(each, member.stem, options, pollutant, day_zone) for each in tables]
                 found.append(replace(_parse_tables(all_fields, member, pollutants, lists_sites), failures=failures))
             except InputError as error:
                 found.append(error)
@@ -97,7 +96,7 @@ def _parse_tables(tables: list[Fields], member: Member, wanted: Sequence[Polluta
         if lists_sites:
             return Records()
         raise NotInTableError(reasons[0])
-    parts = [(fields, parse_table(fields, member.stem)) for fields in chosen]
+    parts = [(fields, parse_table(fields)) for fields in chosen]
     if _clash(parts):
         parts = _kept_apart(parts, member)
     records = Records.joined([records for _, records in parts])
@@ -142,8 +141,10 @@ def _kept_apart(parts: list[Part], member: Member) -> list[Part]:
         return fields.names_pollutant or fields.index("parameter") is not None
 
     def by_sheet(fields: Fields, records: Records) -> Part:
-        unnamed = fields.table.sheet.name and not fields.options.station_from_file_name and _is_unnamed(records, member)
-        return fields, parse_table(fields, fields.table.sheet.name) if unnamed else records
+        sheet, unnamed = fields.table.sheet.name, {each.station for each in records.instruments} == {fields.file_stem}
+        if sheet and unnamed and not fields.options.station_from_file_name:
+            return fields, parse_table(replace(fields, file_stem=sheet))
+        return fields, records
 
     pollutant = parts[0][0].pollutant
     labelled = [mentions(fields.table.sheet.name, pollutant) for fields, _ in parts]
@@ -151,13 +152,9 @@ def _kept_apart(parts: list[Part], member: Member) -> list[Part]:
         parts = [part for part, label in zip(parts, labelled, strict=True) if label or says_what(part[0])]
     if _clash(parts):
         parts = [by_sheet(*part) for part in parts]
-    if _clash([part for part in parts if not says_what(part[0]) or isinstance(part[0].stations(""), str)]):
+    if _clash([part for part in parts if not says_what(part[0]) or isinstance(part[0].stations(), str)]):
         raise InputError(
             f"{member.source} has several tables with different values for the same times. Give each a station column "
             f"or, if only some are {pollutant.label}, put that in their sheets' names."
         )
     return parts
-
-
-def _is_unnamed(records: Records, member: Member) -> bool:
-    return {each.station for each in records.instruments} == {member.stem}

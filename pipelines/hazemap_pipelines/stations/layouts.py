@@ -35,10 +35,8 @@ def stacked(table: Table, blocks: Sequence[Block]) -> Table:
             texts.append(pa.array([cells]) if isinstance(cells, str) else cells.texts)
             codes[1 + number * size :][:size, index] = start + (0 if isinstance(cells, str) else cells.codes)
             start += len(texts[-1])
-    distinct, origin = (
-        pa.concat_arrays(texts).dictionary_encode(),
-        np.r_[table.header, np.tile(table.rows, len(blocks))],
-    )
+    distinct = pa.concat_arrays(texts).dictionary_encode()
+    origin = np.r_[table.header, np.tile(table.rows, len(blocks))]
     sheet = replace(
         table.sheet,
         codes=distinct.indices.to_numpy()[codes],
@@ -121,8 +119,8 @@ def is_gios(table: Table) -> bool:
 def gios(table: Table, pollutant: Pollutant, _: Named) -> Table:
     """A column for each station, with its pollutant and unit in rows of their own."""
     first, labels = table.require("Kod stacji"), _gios_labels(table)
-    stamps, wanted = table.column(first), set(map(name_key, parameters_of(pollutant)))
-    table = table.only(stamps.where([not text[:1].isalpha() for text in stamps.distinct]))
+    wanted = set(map(name_key, parameters_of(pollutant)))
+    table = table.only(table.column(first).where(lambda text: not text[:1].isalpha()))
     stamps = table.column(first)
     blocks: list[Block] = [
         {
@@ -145,7 +143,7 @@ def hours_across(table: Table, pollutant: Pollutant, _: Named) -> Table:
     if len(hours) < 24:
         raise InputError(f"{table.source} has headings for only {len(hours)} of the 24 hours. Write them as 00 to 23.")
     measured, wanted = table.column(table.require("itemengname", "測項")), set(map(name_key, parameters_of(pollutant)))
-    table = table.only(measured.where([name_key(text) in wanted for text in measured.distinct]))
+    table = table.only(measured.where(lambda text: name_key(text) in wanted))
     kept = columns_of(table, without=list(hours))
     return stacked(table, [kept | {"hour": hour, "value": table.column(index)} for index, hour in hours.items()])
 

@@ -1,6 +1,7 @@
 """What stations are called: names beside their codes, and names of their own for namesakes such as 市环保局."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def names_in(
     table: Table, rows: NDArray[np.intp], heading: str | None, remedy: str, other_roles: Collection[str] = ()
 ) -> list[str]:
     """The name in each of these rows, followed by its city. Empty where there is none."""
-    taken, table = set(map(name_key, other_roles)), Table(table.sheet, table.names, table.header, table.rows[rows])
+    taken, table = set(map(name_key, other_roles)), replace(table, rows=table.rows[rows])
 
     def texts(headings: tuple[str, ...]) -> list[str]:
         # `find` would refuse a file for a repeated heading, which a name is not worth.

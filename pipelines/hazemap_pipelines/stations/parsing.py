@@ -39,15 +39,10 @@ class _Timing:
     """Minutes from start to end, where the table gives both."""
 
 
-def parse_table(fields: Fields, file_stem: str) -> Records:
-    """`file_stem` is the station where the table names none."""
+def parse_table(fields: Fields) -> Records:
     whole, fields = fields, fields.only(fields.chosen_rows())
-    table, wide, pollutant, name = (
-        fields.table,
-        fields.options.layout == "wide",
-        fields.pollutant,
-        fields.pollutant.name,
-    )
+    table, pollutant, name = fields.table, fields.pollutant, fields.pollutant.name
+    wide = fields.options.layout == "wide"
     if wide:
         indices, labels = contents.station_columns(fields)
         contents.refuse_dropped_columns(fields)
@@ -60,7 +55,8 @@ def parse_table(fields: Fields, file_stem: str) -> Records:
             remedy = "If hours or days run across the columns, give each of them a row instead."
         indices = np.array([table.require(name, remedy=remedy) if index is None else index])
         cells = table.column(indices[0])
-    if file_stem.endswith("-air-quality") and table.names[:2] == ("date", "pm25") and not fields.named.get("value"):
+    is_from_aqicn = fields.file_stem.endswith("-air-quality") and table.names[:2] == ("date", "pm25")
+    if is_from_aqicn and not fields.named.get("value"):
         raise InputError(
             f"{table.source} looks like a download from aqicn.org, whose {name} is an air quality index. Give "
             f'concentrations or, if these are in µg/m³, set columns.{name} = "{name}" (--column {name}={name}).'
@@ -86,7 +82,7 @@ def parse_table(fields: Fields, file_stem: str) -> Records:
         row_instrument = np.zeros(len(values), np.int32)
         instrument = np.arange(len(labels), dtype=np.int32)[None]
     else:
-        row_instrument, labels = _instruments(fields, file_stem, used)
+        row_instrument, labels = _instruments(fields, used)
         instrument = row_instrument[:, None]
     timing = _timing(fields, row_instrument, used)
     per_row = present.sum(axis=1)
@@ -103,8 +99,8 @@ def parse_table(fields: Fields, file_stem: str) -> Records:
                 raise InputError(f"{table.source} has running 8-hour means of {pollutant.label}. Give hourly values.")
         elif timing.daily and not getattr(fields.options.columns, name):
             if not wide and (better := contents.eight_hour_heading(fields)):
-                return parse_table(replace(fields, named=fields.named | {"value": better}), file_stem)
-            if contents.says_daily_mean(fields, heading, file_stem):
+                return parse_table(replace(fields, named=fields.named | {"value": better}))
+            if contents.says_daily_mean(fields, heading):
                 return Records(counts=Counter(readings=counts["readings"], daily_mean=counts["readings"]))
     used &= timing.dated
     if not wide:
@@ -112,7 +108,7 @@ def parse_table(fields: Fields, file_stem: str) -> Records:
         if unnamed.any() and (column := fields.column("station")):
             column.refuse(used & unnamed, "names no station. Fill it in on every row.")
         if fields.format == Format():
-            _refuse_mixed_series(fields, file_stem, row_instrument[used], timing.slots[used], values[used, 0])
+            _refuse_mixed_series(fields, row_instrument[used], timing.slots[used], values[used, 0])
 
     values[~used] = np.nan
     listed = timing.dated & (used | (timing.spans is None or timing.spans <= SLOTS_A_DAY))
@@ -121,14 +117,14 @@ def parse_table(fields: Fields, file_stem: str) -> Records:
     width = values.shape[1]
     standard = bool(fields.options.standard_conditions) and by_mass(factors, pollutant)
     records = Records(
-        _described(labels, timing.daily, standard, fields.format.low_cost, whole.low_cost_stations(file_stem)),
+        _described(labels, timing.daily, standard, fields.format.low_cost, whole.low_cost_stations()),
         np.broadcast_to(instrument, values.shape)[listed].ravel(),
         timing.slots[listed].repeat(width),
         values[listed].astype(np.float32).ravel(),
         _hours(fields, timing, used)[listed].repeat(width),
         [] if wide else _positions(fields, labels, row_instrument, timing.slots, used),
         counts,
-        names={} if wide else _names(fields, labels, row_instrument, used, file_stem),
+        names={} if wide else _names(fields, labels, row_instrument, used),
     )
     if timing.daily or timing.spans is None:
         return records
@@ -142,7 +138,7 @@ def _concentrations(cells: Column) -> tuple[NDArray[np.float64], Mask]:
         return values, junk
     limits = pc.utf8_ltrim(cells.texts, "<＜≤ ")
     values, junk = replace(cells, texts=limits).numbers()
-    return np.where(cells.where(pc.not_equal(limits, cells.texts)), values / 2, values), junk
+    return np.where(np.asarray(pc.not_equal(limits, cells.texts))[cells.codes], values / 2, values), junk
 
 
 @lru_cache(maxsize=16)
@@ -152,9 +148,9 @@ def _described(
     return [Instrument(name, label, daily, standard, low_cost=low_cost or name in sensors) for name, label in labels]
 
 
-def _instruments(fields: Fields, file_stem: str, used: Mask) -> tuple[NDArray[np.int32], Labels]:
+def _instruments(fields: Fields, used: Mask) -> tuple[NDArray[np.int32], Labels]:
     """Each row's instrument, as a code into pairs of station and label."""
-    stations = fields.stations(file_stem)
+    stations = fields.stations()
     station, names = (np.zeros(len(used), np.intp), [stations]) if isinstance(stations, str) else stations
     if not fields.format.station_parts:
         station, names = tell_apart(fields, station, names, used)
@@ -176,9 +172,8 @@ def _timing(fields: Fields, instrument: NDArray[np.int32], used: Mask) -> _Timin
     spans = None
     if fields.index("end") != fields.index("time") and (ends := fields.column("end")):
         end = fields.stamps(ends, used)
-        spans = np.nan_to_num(end.minutes - stamps.minutes - np.nan_to_num(end.offsets - stamps.offsets)).astype(
-            np.int64
-        )
+        clock_change = np.nan_to_num(end.offsets - stamps.offsets)
+        spans = np.nan_to_num(end.minutes - stamps.minutes - clock_change).astype(np.int64)
         ends.refuse(
             used & (spans > SLOTS_A_DAY),
             "is more than a day after the start. Give hourly or daily readings, or choose their rows with where.",
@@ -254,13 +249,13 @@ def _hour_by_hour(records: Records, spans: NDArray[np.int64]) -> Records:
     )
 
 
-def _names(fields: Fields, labels: Labels, instrument: NDArray[np.int32], used: Mask, file_stem: str) -> dict[str, str]:
+def _names(fields: Fields, labels: Labels, instrument: NDArray[np.int32], used: Mask) -> dict[str, str]:
     """Each station's name in its last row or, from CPCB's repository, in the name of its file."""
     rows = np.flatnonzero(used)
     rows = rows[~pd.Index(instrument[rows]).duplicated("last")]
     other_roles = (*fields.options.where, *fields.named.values())
     names = names_in(fields.table, rows, fields.named.get("name"), fields.remedy("name"), other_roles)
-    in_file_name = match[2].replace("_", " ") if (match := CPCB_FILE.match(file_stem)) and match[2] else ""
+    in_file_name = match[2].replace("_", " ") if (match := CPCB_FILE.match(fields.file_stem)) and match[2] else ""
     pairs = zip(instrument[rows], names, strict=True)
     return {station_key(labels[number][0]): name or in_file_name for number, name in pairs if name or in_file_name}
 
@@ -291,7 +286,7 @@ def _positions(
 
 
 def _refuse_mixed_series(
-    fields: Fields, file_stem: str, instrument: NDArray[np.int32], slots: NDArray[np.int32], values: NDArray[np.float64]
+    fields: Fields, instrument: NDArray[np.int32], slots: NDArray[np.int32], values: NDArray[np.float64]
 ) -> None:
     """Many different values for one time mean that a column which tells them apart went unrecognised."""
     distinct = pd.DataFrame({"instrument": instrument, "slot": slots, "value": values}).drop_duplicates()
@@ -299,7 +294,7 @@ def _refuse_mixed_series(
     if clashes <= max(0.1 * len(distinct), 1):
         return
     roles = {
-        "station": isinstance(fields.stations(file_stem), str),
+        "station": isinstance(fields.stations(), str),
         "parameter": not (fields.names_pollutant or fields.options.where) and fields.index("parameter") is None,
         "hour": not (slots % SLOTS_A_DAY).any() and clashes > 0.75 * len(distinct) and not fields.options.interval,
     }

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from datetime import tzinfo
 from functools import cache
 from itertools import chain
 from typing import Any
 
 from hazemap.pollutants import POLLUTANTS, Pollutant
 from hazemap_pipelines.stations import layouts, purpleair
+from hazemap_pipelines.stations.fields import Fields
 from hazemap_pipelines.stations.formats import ROLE_NAMES, USUAL_NAMES, Format, aqs_parts
 from hazemap_pipelines.stations.settings import PLAIN, FileOptions
 from hazemap_pipelines.stations.spellings import headings_of
@@ -286,9 +288,7 @@ def as_table(content: bytes) -> bytes:
     return content.removesuffix(b"\nEnd")  # UK-AIR's, which would pass for a row that was cut short
 
 
-def recognise(
-    table: Table, given: FileOptions, pollutant: Pollutant
-) -> tuple[Table, Format, FileOptions, dict[str, str]]:
+def recognise(table: Table, stem: str, given: FileOptions, pollutant: Pollutant, day_zone: tzinfo | None) -> Fields:
     """A table with a reading in each row or cell, its format, and its options and columns under the user's own."""
     named = {"value" if role == pollutant.name else role: name for role, name in given.columns if name is not None}
     formats = _formats(pollutant).values()
@@ -312,4 +312,4 @@ def recognise(
         for role, names in found.columns.items()
         if (name := names if isinstance(names, str) else next(filter(table.has, names), None))
     }
-    return table, found, found.options.model_copy(update=own), columns | named
+    return Fields(table, stem, pollutant, day_zone, found, found.options.model_copy(update=own), columns | named)

@@ -24,6 +24,7 @@ LEAST_SHARE = 0.9
 CHANNELS_APART, CHANNELS_APART_SHARE = 5, 0.7
 
 _SERIES = {PM25.name: ("pm2.5_atm", "pm2.5_cf_1"), PM10.name: ("pm10.0_atm", "pm10.0_cf_1")}
+_SENSOR_NAMES = ("sensor_index", "mac_address", "sensor id", *STATION_NAMES, "id", "name")
 _HUMIDITY = ("humidity", "humidity_a", "current_humidity", "relative humidity", "rh")
 _CORRECTED = re.compile(r"pm25.*(epa|corr)|(epa|corr).*pm25")
 # The download tool's "1234 2024-01-01 ...", and the older "Name (outside) (37.1 -122.2) Primary ...".
@@ -73,7 +74,7 @@ def hourly(table: Table, pollutant: Pollutant, named: Named) -> Table:
         humidity = table.column(index).numbers()[0]
         humidity[(humidity < 0) | (humidity > 100)] = np.nan
     stamps = time.stamps(ISO_DATES)
-    numeric = time.where([bool(re.search(r"\d", text)) for text in time.distinct])
+    numeric = time.where(re.compile(r"\d").search)
     time.refuse(np.isnan(stamps.minutes) & np.isfinite(a) & numeric, "is not a date. Write 2021-04-13 07:00.")
     sensor = described["station"].codes if isinstance(described["station"], Column) else 0
     utc = stamps.minutes - np.nan_to_num(stamps.offsets)
@@ -92,13 +93,10 @@ def hourly(table: Table, pollutant: Pollutant, named: Named) -> Table:
         x = (corrected_atm if raw[0] == series[0] else corrected_cf_1)(x, hours["rh"].to_numpy())
     x = np.where(np.isnan(x), hours["any"], x)  # so that a rejected hour is counted
 
-    table = Table(table.sheet, table.names, table.header, table.rows[(kept := hours["row"].to_numpy())])
-    block = {
-        name: each if isinstance(each, str) else replace(each, codes=each.codes[kept])
-        for name, each in described.items()
-    }
+    table = replace(table, rows=table.rows[hours["row"].to_numpy()])
+    block = _described(table, named)
     for name, texts in {pollutant.label: np.char.mod("%.4f", x), "valid": np.char.mod("%d", sound)}.items():
-        block[name] = Column(table, name, np.arange(len(kept)), pa.array(texts.tolist(), pa.string()))
+        block[name] = Column(table, name, np.arange(len(hours)), pa.array(texts.tolist(), pa.string()))
     return stacked(table, [block])
 
 
@@ -122,11 +120,7 @@ def _described(table: Table, named: Named) -> dict[str, Column | str]:
     found: dict[str, Column | str] = {"station": (match[1] or match[2]) if match else stem}
     found |= {"lon": match[4], "lat": match[3]} if match and match[3] else {}
     found |= {"location_type": "1"} if "(inside)" in stem else {}
-    ids = (
-        (named["station"],)
-        if "station" in named
-        else ("sensor_index", "mac_address", "sensor id", *STATION_NAMES, "id", "name")
-    )
+    ids = (named["station"],) if "station" in named else _SENSOR_NAMES
     if (index := table.find(*ids)) is not None:
         found["station"] = table.column(index)
     others = [at for at in range(len(table.names)) if re.search(r"pm\d|^station$", table.key(at))]

@@ -29,14 +29,6 @@ def _known_zone(name: str) -> str:
     return name
 
 
-def _known_encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError(f"{name!r} is not an encoding. Write it as 'utf-8', 'big5' or 'cp1250'") from None
-    return name
-
-
 def _as_texts(value: object) -> object:
     return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
@@ -90,7 +82,7 @@ class FileOptions(Settings):
 
     pollutant: PollutantName | None = None
     """What those values are that do not say so themselves, and what plain units and ranges are meant for."""
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    encoding: str | None = None
     layout: Literal["long", "wide"] | None = None
     columns: Columns = Columns()
     where: dict[str, Texts] = Field(default_factory=dict)

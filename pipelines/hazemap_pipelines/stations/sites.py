@@ -3,8 +3,6 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -12,8 +10,8 @@ from numpy.typing import NDArray
 
 from hazemap.errors import InputError
 from hazemap.gcj02 import gcj02_to_wgs84
-from hazemap.periods import day_number
 from hazemap.storage import StoredFile
+from hazemap_pipelines.sources.naming import DAY, stamp_in
 from hazemap_pipelines.stations.fields import station_ids
 from hazemap_pipelines.stations.formats import USUAL_NAMES, aqs_parts
 from hazemap_pipelines.stations.names import names_in
@@ -171,7 +169,8 @@ def _read_list(file: StoredFile, given: SiteColumns, encoding: str | None) -> li
         return table.require(*candidates[role], remedy=_remedy(role))
 
     lon, lat = coordinates(table.column(index("lon")), table.column(index("lat")))
-    days = np.full(len(lon), _day_in_name(file.name))
+    stamp = stamp_in(file.name)
+    days = np.full(len(lon), stamp.seconds // DAY if stamp and stamp.precision in ("day", "moment") else _ALWAYS)
     if given.start or table.find(*candidates["start"]) is not None:
         column = table.column(index("start"))
         minutes = column.stamps(ISO_DATES).minutes
@@ -216,10 +215,3 @@ def _headless(sheet: Sheet) -> Table | None:
                 names[1:3] = "name", "city"
             return Table(sheet, tuple(names), listing[0], np.arange(listing[0], len(sheet.codes)))
     return None
-
-
-def _day_in_name(name: str) -> int:
-    if match := re.search(r"(?<!\d)((?:19|20)\d\d)[-._年]?(\d\d)[-._月]?(\d\d)(?!\d)", name):
-        with suppress(ValueError):
-            return day_number(date(*map(int, match.groups())))
-    return _ALWAYS

@@ -80,7 +80,8 @@ def _delimited(member: Member, given: str | None) -> Sheet:
     try:
         text = content.decode(encoding or "utf-8", "strict" if given else "replace").removeprefix("\ufeff").encode()
     except (LookupError, UnicodeError):
-        raise InputError(f"{member.source} is not text in {given!r}. Name another encoding, or none.") from None
+        remedy = "Name another encoding, such as 'big5' or 'cp1250', or none."
+        raise InputError(f"{member.source} is not text in {given!r}. {remedy}") from None
     if not encoding or b"\0" in text:
         raise DamagedFileError(member.source, "it is half-written, or not CSV, a workbook or Parquet")
     if re.match(rb"(?i)\s*<(\?xml|!doctype|html|head|meta|table)", text[:1000]):
@@ -118,10 +119,8 @@ def _separator(sample: str) -> str:
 
 
 def _workbook(member: Member) -> list[Sheet]:
-    memory, cells = (
-        1024 * MIB + 16 * member.workbook_bytes,
-        min(_SPARE_CELLS + member.workbook_bytes, MAX_WORKBOOK_CELLS),
-    )
+    memory = 1024 * MIB + 16 * member.workbook_bytes
+    cells = min(_SPARE_CELLS + member.workbook_bytes, MAX_WORKBOOK_CELLS)
     command = [sys.executable, "-P", workbook_process.__file__, str(memory), str(cells)]
     reader = subprocess.run(command, input=member.content, capture_output=True, check=False)
     if reader.returncode == workbook_process.DAMAGED:
@@ -140,20 +139,10 @@ def _workbook(member: Member) -> list[Sheet]:
 
 
 def _parquet(member: Member) -> Sheet:
+    """Stored types are not taken at face value: 20210413 may be a date, and 1001.0 a station's code."""
     from pyarrow import parquet
 
-    def batches(file: parquet.ParquetFile, kept: list[str]) -> Iterator[pa.Array]:
-        yield pa.array([kept], pa.list_(pa.string()))
-        size = 0
-        for batch in file.iter_batches(max(1, 1_000_000 // len(kept)), columns=kept):
-            for texts in (column for column in batch.columns if pa.types.is_dictionary(column.type)):
-                size += pc.sum(pc.binary_length(texts.dictionary.cast(pa.string())).take(texts.indices)).as_py() or 0
-            _check_size(member.source, size, limit, "bytes")
-            cells = pa.concat_arrays([column.cast(pa.string()).fill_null("") for column in batch.columns])
-            by_row = np.arange(len(cells)).reshape(len(kept), -1).T.ravel()
-            yield pa.FixedSizeListArray.from_arrays(cells.take(by_row), len(kept))
-
-    # A few bytes can stand for a long run of one value, or for a long text in every row.
+    # A few bytes can stand for a long run of one value.
     limit = 4 * most_bytes(len(member.content))
     try:
         schema = parquet.read_schema(pa.BufferReader(member.content))
@@ -162,9 +151,19 @@ def _parquet(member: Member) -> Sheet:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         _check_size(member.source, sum(group.total_byte_size for group in groups), limit, "bytes")
         _check_size(member.source, sum(group.num_rows for group in groups) * len(kept), min(MAX_CELLS, limit // 4))
-        return _assemble(member.source, batches(file, kept) if kept else ())
+        return _assemble(member.source, [pa.array([kept]), _rows_of(file.read(kept))] if kept else ())
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise DamagedFileError(member.source, f"it is not a sound Parquet file ({error})") from None
+
+
+def _rows_of(table: pa.Table) -> pa.Array:
+    """Only each column's distinct values are spelled out."""
+    columns = [column.combine_chunks().dictionary_encode() for column in table.columns]
+    texts = [pa.array([""]), *(column.dictionary.cast(pa.string()).fill_null("") for column in columns)]
+    starts = np.cumsum(list(map(len, texts)), dtype=np.int32)
+    codes = [pc.add(column.indices, start).fill_null(BLANK) for column, start in zip(columns, starts, strict=False)]
+    cells = pa.DictionaryArray.from_arrays(np.stack(codes, axis=1).ravel(), pa.concat_arrays(texts))
+    return pa.FixedSizeListArray.from_arrays(cells, len(columns))
 
 
 def _batches(rows: Iterator[Sequence[str]]) -> Iterator[pa.Array]:

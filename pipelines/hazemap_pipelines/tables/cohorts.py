@@ -1,11 +1,11 @@
 """Cohorts and their windows. They hold personal data, so no message quotes a cell: it gives the row's number."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from hazemap.errors import InputError
 from hazemap_pipelines.tables.frames import END_NAMES, EVENT_NAMES, ISO_DATES, START_NAMES, AnyPath, degrees, open_table
@@ -34,29 +34,21 @@ def read_windows(path: AnyPath, encoding: str | None = None) -> pd.DataFrame:
 
 def _read(path: Path, required: Sequence[str], optional: Sequence[str], encoding: str | None) -> pd.DataFrame:
     roles = [*required, *optional]
-    table = open_table(path, [name for role in roles for name in _HEADINGS[role]], encoding)
+    table = replace(open_table(path, [name for role in roles for name in _HEADINGS[role]], encoding), private=True)
     found = {role: table.find(*_HEADINGS[role]) for role in roles}
     if lacking := [role for role in required if found[role] is None]:
         # The other headings go unlisted: in a file without a header, they are somebody's address.
         raise InputError(f"{path} has no column {lacking[0]!r}. It needs a header with {', '.join(required)}.")
     columns = {role: table.column(index) for role, index in found.items() if index is not None}
-    values: dict[str, object] = {
-        role: column.texts.take(column.codes).to_pandas() if role in ("id", "window") else _degrees(column, role)
-        for role, column in columns.items()
-        if role in ("id", "window", "lon", "lat")
-    }
+    values: dict[str, object] = {}
+    for role, column in columns.items():
+        if role in ("id", "window"):
+            values[role] = column.texts.take(column.codes).to_pandas()
+        elif role in ("lon", "lat"):
+            values[role], junk = degrees(column, "EW" if role == "lon" else "NS")
+            column.refuse(junk, "is not degrees.")
     dates = _dates({role: column for role, column in columns.items() if role not in values})
     return pd.DataFrame(values | dates).set_axis(table.sheet.row_numbers[table.rows])
-
-
-def _degrees(column: Column, axis: str) -> NDArray[np.float64]:
-    try:
-        values, junk = degrees(column, "EW" if axis == "lon" else "NS")
-    except InputError:
-        problem = "a mark may be for decimals or thousands. Save the file with decimal points"
-        raise InputError(f"{column.table.source}: column {column.name!r}: {problem}.") from None
-    column.refuse(junk, "is not degrees.", private=True)
-    return values
 
 
 def _dates(columns: Mapping[str, Column]) -> dict[str, object]:
@@ -64,12 +56,9 @@ def _dates(columns: Mapping[str, Column]) -> dict[str, object]:
     if not columns:
         return {}
     table, names = next(iter(columns.values())).table, [column.name for column in columns.values()]
-    try:
-        minutes = table.block(np.array([table.names.index(name) for name in names]), "").stamps("").minutes
-    except InputError:
-        problem = "the dates leave the order of day, month and year ambiguous"
-        raise InputError(f"{table.source}: in {' and '.join(names)}, {problem}. {ISO_DATES}") from None
-    for column, each in zip(columns.values(), minutes.T, strict=True):
-        absent = column.where([text in ("", "NA", "NaT", "NULL", ".") for text in column.distinct])
-        column.refuse(np.isnan(each) & ~absent, f"is not a date. {ISO_DATES}", private=True)
-    return dict(zip(columns, minutes.T.astype("datetime64[m]").astype("datetime64[D]"), strict=True))
+    together = table.block(np.array([table.names.index(name) for name in names]), " and ".join(names))
+    minutes = together.stamps(ISO_DATES).minutes.T
+    for column, each in zip(columns.values(), minutes, strict=True):
+        absent = column.where(lambda text: text in ("", "NA", "NaT", "NULL", "."))
+        column.refuse(np.isnan(each) & ~absent, f"is not a date. {ISO_DATES}")
+    return dict(zip(columns, minutes.astype("datetime64[m]").astype("datetime64[D]"), strict=True))

@@ -46,9 +46,7 @@ def _read(path: Path, zones: Collection[str], encoding: str | None, *figures: st
         table, frame["zone"] = table.only(named.notna().to_numpy()), named.dropna().to_numpy()
     if (found := table.find(*_AGE_NAMES)) is not None:
         ages = table.column(found)
-        ages.refuse(
-            ~ages.where(list(map(_is_age, ages.distinct))), "is not an age group. Write it as 25 to 29, or 80+."
-        )
+        ages.refuse(~ages.where(_is_age), "is not an age group. Write it as 25 to 29, or 80+.")
         frame["age"] = ages.strings()
     if (found := table.find(*_YEAR_NAMES)) is not None:
         years = table.column(found).numbers()[0]

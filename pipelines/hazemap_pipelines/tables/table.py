@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -84,7 +84,7 @@ class Column:
 
     @property
     def blank(self) -> NDArray[np.bool_]:
-        return self.where([not text for text in self.distinct])
+        return self.where(lambda text: not text)
 
     def station_names(self) -> "Column":
         """The column with each station in its commonest spelling."""
@@ -95,9 +95,9 @@ class Column:
         unified = pa.array([names[station_key(name)] for name in self.distinct], pa.string()).dictionary_encode()
         return Column(self.table, self.name, unified.indices.to_numpy().astype(np.intp)[self.codes], unified.dictionary)
 
-    def where(self, chosen: Sequence[bool] | NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Spread a choice among the distinct texts over the cells."""
-        return np.asarray(chosen, bool)[self.codes]
+    def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
+        """Which cells pass a test. Each distinct text is tested once."""
+        return np.fromiter(map(test, self.distinct), bool)[self.codes]
 
     def numbers(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Values or NaN, and which cells hold text that is no number."""
@@ -111,8 +111,9 @@ class Column:
         try:
             values, junk = parse_numbers(texts, lambda: decimal_mark(sheet.texts), sheet.separator)
         except AmbiguousNumberError as error:
+            mark = "a mark" if self.table.private else f"the mark in {error}"
             raise InputError(
-                f"{self.table.source}: column {self.name!r}: the mark in {error} may be for decimals or thousands. "
+                f"{self.table.source}: column {self.name!r}: {mark} may be for decimals or thousands. "
                 "Save the file with decimal points and no thousands marks."
             ) from None
         return values.take(self.codes), junk.take(self.codes)
@@ -121,16 +122,17 @@ class Column:
         try:
             found = _parsed_stamps(tuple(self.distinct), order, usual)
         except AmbiguousDateError as error:
-            raise InputError(f"{self.table.source}: column {self.name!r}: {error}. {remedy}") from None
+            cause = "the dates leave the order of day, month and year ambiguous" if self.table.private else error
+            raise InputError(f"{self.table.source}: column {self.name!r}: {cause}. {remedy}") from None
         return replace(found, minutes=found.minutes[self.codes], offsets=found.offsets[self.codes])
 
-    def refuse(self, wrong: NDArray[np.bool_], cause: str, *, private: bool = False) -> None:
-        """Stop at the first wrong cell, if there is one. A `private` cell is not quoted."""
+    def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
+        """Stop at the first wrong cell, if there is one."""
         if wrong.any():
             first = tuple(np.argwhere(wrong)[0])
             row = self.table.sheet.row_numbers[self.table.rows[first[0]]]
             text = self.distinct[self.codes[first]]
-            shown = "the cell" if private else repr(text[:80]) if text else "an empty cell"
+            shown = "the cell" if self.table.private else repr(text[:80]) if text else "an empty cell"
             raise InputError(f"{self.table.source}: row {row}, column {self.name!r}: {shown} {cause}")
 
 
@@ -142,6 +144,8 @@ class Table:
     names: tuple[str, ...]
     header: int
     rows: NDArray[np.intp]
+    private: bool = False
+    """It holds personal data, so no message quotes a cell."""
 
     @property
     def source(self) -> str:
@@ -191,7 +195,7 @@ class Table:
         return Column(self, name, (np.cumsum(used) - 1).take(cells), self.sheet.texts.filter(used))
 
     def only(self, chosen: NDArray[np.bool_]) -> "Table":
-        return self if chosen.all() else Table(self.sheet, self.names, self.header, self.rows[chosen])
+        return self if chosen.all() else replace(self, rows=self.rows[chosen])
 
 
 def known_names(sheet: Sheet, names: Iterable[str]) -> NDArray[np.intp]:

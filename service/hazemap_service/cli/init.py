@@ -127,19 +127,18 @@ def command(
     outlines = {_BOUNDARY: as_geojson([each.area for each in places]), _ZONES: as_geojson(zones)} if places else {}
     if present := [key for key in outlines if (root / key).exists()]:
         raise SettingError(f"{root / present[0]} already exists. Move it away, or name another folder.")
-    text = project_file(
-        name or " and ".join(each.area.name for each in places) or (chosen.name if chosen else root.name),
-        project.settings.timezone,
-        project.settings.pollutants,
-        {"boundary": _BOUNDARY} if places else _shortened(region, root),
-        span or (start or (end or project.today()) - timedelta(length), end),
-        _shortened(network, root),
-        {each: _shortened(table, root) for each, table in (sources | empty).items()},
-        problems,
-        entries,
-        {"files": _ZONES, "name_field": "name"} if places else {},
-    )
-    settings = validate(ProjectSettings, tomllib.loads(text))
+    first_day, last_day = span or (start or (end or project.today()) - timedelta(length), end)
+    tables = project.settings.model_dump(include={"timezone", "pollutants"}) | {
+        "name": name or " and ".join(each.area.name for each in places) or (chosen.name if chosen else root.name),
+        "region": {"boundary": _BOUNDARY} if places else _shortened(region, root),
+        "period": {"start": first_day, "end": last_day},
+        "stations": _shortened(network, root),
+        "sources": {each: _shortened(table, root) for each, table in (sources | empty).items()},
+        "fetch": entries,
+        "zones": {"files": _ZONES, "name_field": "name"} if places else {},
+    }
+    text = project_file(tables, problems)
+    validate(ProjectSettings, tomllib.loads(text))
     for each in (*empty, *[STATIONS] * (not stations)):
         (root / "inputs" / each).mkdir(parents=True, exist_ok=True)
     for key, content in {**outlines, FILE_NAME: text.encode()}.items():
@@ -149,8 +148,8 @@ def command(
             held.inventory.save()
 
     print(f"Wrote {root / FILE_NAME} for {project.region.grid},")
-    print(f"from {settings.period.start} to {settings.period.end or 'yesterday'}.", end="")
-    print(" To map later days, change period.end." if settings.period.end else "")
+    ending = f"{last_day}. To map later days, change period.end" if last_day else "yesterday"
+    print(f"from {first_day} to {ending}.")
     for located in places:
         print(f"  {located.area.name}: from {located.credit}; subdivisions: {len(located.subdivisions)}")
     for each, held in found.items():

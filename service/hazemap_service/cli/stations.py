@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hazemap.errors import SettingError
-from hazemap_service.options import HERE, End, ProjectPath, Start
+from hazemap_service.options import HERE, End, ProjectPath, Start, exit_on
 
 if TYPE_CHECKING:
     from hazemap_pipelines.stations.report import StationData
@@ -89,10 +89,7 @@ def command(
         log.info("%s daily means are at standard conditions, as measured. Training converts them.", f"{standard:,}")
     if len(daily) or not data.failures:
         write_csv(daily[wanted], sys.stdout.buffer)
-    for failure in data.failures:
-        log.error("%s", failure)
-    if data.failures:
-        raise typer.Exit(1)
+    exit_on(data.failures)
 
 
 def _from_files(table: dict[str, Any], timezone: str | None) -> "StationData":

@@ -254,7 +254,12 @@ def test_what_would_be_lost_or_misread_stops(read, write):
             {"layout": "wide"},
             "6 of the 6 .* impossible",
         ),
-        (["date,pm25 (ng/m3),x", *days], {}, "is not µg/m³"),
+        *(
+            ([f"date,pm25 ({unit}),x", *days], {}, "is not µg/m³")
+            for unit in ("ng/m3", "ng m-3", "ng m⁻³", "ngm-3", "ng·m^-3", "ng/Nm³", "kg m**-3", "g m-3", "nanograms/m3")
+        ),
+        (["date,pm25,x", ",ng m-3,", *days], {}, "'pm25' is not µg/m³"),
+        (["date,A,B (ng m-3)", *days], {"layout": "wide"}, r"'B \(ng m-3\)' is not µg/m³"),
         *(
             (["date,pm25,unit", f"2022-03-13,35,{unit}"], {}, "is not µg/m³")
             for unit in ("g/m3", "pg/m3", "ug/m2", "(ppb)")
@@ -265,6 +270,17 @@ def test_what_would_be_lost_or_misread_stops(read, write):
     ):
         with pytest.raises(InputError, match=message):
             read(write(lines), **settings)
+
+
+@pytest.mark.parametrize("heading", ["pm25 (µg m-3)", "pm25 (µ g/m3)", "pm25 (?g/m3)", "pm25 [Reading M3]"])
+def test_micrograms_are_not_taken_for_another_mass(read, write, heading):
+    assert read(write([f"date,{heading}", "2022-03-13,35"])).daily["pm25"].tolist() == [35]
+
+
+def test_a_list_of_sites_is_dated_by_a_name_without_leading_zeros(read, write):
+    sites = [write(["id,lon,lat", f"A,{lon},39"], f"sites-2022.3.{day}.csv") for day, lon in ((1, 116), (14, 117))]
+    path = write(["station,date,pm25", "A,2022-03-13,35", "A,2022-03-14,36"])
+    assert read(path, sites=sites).daily["lon"].tolist() == [116, 117]
 
 
 def test_what_headings_say_is_used(read, write):

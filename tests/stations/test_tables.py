@@ -6,7 +6,6 @@ import tarfile
 import zipfile
 from datetime import datetime
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -186,7 +185,7 @@ def test_limits(write, monkeypatch):
         single_quotes = zipped({name: parts.read(name).replace(b'"', b"'") for name in parts.namelist()})
     with zipfile.ZipFile(bzip2 := io.BytesIO(), "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("a.csv", CLEAN)
-    long_run = pd.DataFrame({"lon": np.zeros(20_000_000, np.int8)})
+    long_texts = pd.DataFrame({"lon": ["1" * 100_000] * 700})
     monkeypatch.setattr(containers, "MAX_MEMBERS", 3)
     for content, cause in (
         (gzip.compress(bytes(1 << 20)) * 20, "expands past 16 MiB"),
@@ -195,7 +194,7 @@ def test_limits(write, monkeypatch):
         (far_cell.getvalue(), "past the limit"),
         (single_quotes, "past the limit"),
         (bzip2.getvalue(), "cannot be limited"),
-        (long_run.to_parquet(compression="zstd"), "cells, past the limit"),
+        (long_texts.to_parquet(compression="zstd", use_dictionary=False), "bytes, past the limit"),
         (b"," * (2 << 20), "a line past the limit"),
         (b"Park,lon,1\nPark,lon,2\n" * 1000, "more than 1,000 rows begin"),
         (b"1\n" * 10_000 + b"," * 10_000 + b"\n", "past the limit"),

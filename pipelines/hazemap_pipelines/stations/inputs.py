@@ -15,7 +15,7 @@ from hazemap_pipelines.stations.settings import NetworkSettings
 Loaded = TypeVar("Loaded")
 
 # Raise it whenever the same files and settings would give other records or means.
-CACHE_VERSION = 14
+CACHE_VERSION = 15
 _WORKBOOK = re.compile(r"(?i)\.(xls[xmb]?|ods)$")
 
 

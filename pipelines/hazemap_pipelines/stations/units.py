@@ -19,7 +19,7 @@ from hazemap_pipelines.stations.spellings import mentions
 Factors = NDArray[np.float64]
 
 _SPELLINGS = {
-    "ug/m3": r"μg|(?<![a-z])ug(?![a-z]{2})|microg|微克",
+    "ug/m3": r"μ ?g|(?<![a-z])ug(?![a-z]{2})|microg|微克",
     "mg/m3": r"(?<![a-z])mg ?[/·._]? ?(m|cu)|milligram|毫克",
     "ppb": r"(?<![a-z])ppbv?(?![a-z])|parts ?per ?billion|nmol ?/ ?mol",
     "ppm": r"(?<![a-z])ppmv?(?![a-z])|parts ?per ?million|[μu]mol ?/ ?mol",
@@ -34,7 +34,7 @@ _CELLS = {
     "ppb": r"ppbv?|partsperbillion|nmolmol1?",
     "ppm": r"ppmv?|partspermillion|[μu]molmol1?",
 }
-_OTHER_MASS = re.compile(r"(?i)(?<![^ (\[_])[npk]?g ?[/.] ?m-?[3³]")
+_OTHER_MASS = re.compile(r"(?<![^ (\[_])([npk]g[ /·._]*|g ?[/·.] ?|g (?=m\W))n?m\W{0,3}3|nanogram|纳克")
 
 
 def factors_of(pollutant: Pollutant) -> dict[str, float]:
@@ -66,12 +66,12 @@ def unit_factors(fields: Fields, indices: NDArray[np.intp], values: Factors, use
         if len(stated := {*factors[units.codes[used & ~units.blank]]}) == 1:
             return np.array(list(stated))  # a unit typed once holds for the empty cells below it
         return factors[units.codes, None]
-    if re.search(r"(?<![a-z])i?aqi(?![a-z])", heading.lower()) or _OTHER_MASS.search(heading):
-        raise InputError(f"{table.source}: column {heading!r} {cause}")
     if (below := table.header + 1) < len(table.sheet.codes) and not (used[0] and table.rows[0] == below):
         under = table.sheet.texts.take(table.sheet.codes[below, indices])
         if pc.any(pc.match_substring_regex(under, r"\pL")).as_py():
             factors = np.fmax(factors, _heading_factors(tuple(under.to_pylist()), pollutant))
+    if np.isinf(factors).any() or re.search(r"(?<![a-z])i?aqi(?![a-z])", heading.lower()):
+        raise InputError(f"{table.source}: column {table.names[indices[np.isinf(factors).argmax()]]!r} {cause}")
     if (fields.format != Format() and not fields.format.options.unit) or not (unstated := np.isnan(factors)).any():
         return np.nan_to_num(factors, nan=1)
     return np.nan_to_num(factors, nan=_unstated_factor(fields, heading, values[:, unstated]))
@@ -127,8 +127,15 @@ def _units_in(text: str, pollutant: Pollutant) -> list[str]:
 
 @lru_cache(maxsize=64)  # a folder of daily files repeats one header
 def _heading_factors(headings: tuple[str, ...], pollutant: Pollutant) -> Factors:
+    """NaN for a heading that states no unit, and infinity for another mass, such as nanograms."""
     known = factors_of(pollutant)
-    return np.array([known[units[0]] if (units := _units_in(each, pollutant)) else np.nan for each in headings])
+
+    def factor(heading: str) -> float:
+        if units := _units_in(heading, pollutant):
+            return known[units[0]]
+        return np.inf if _OTHER_MASS.search(unicodedata.normalize("NFKC", heading).casefold()) else np.nan
+
+    return np.array(list(map(factor, headings)))
 
 
 def _cell_factor(unit: str, pollutant: Pollutant) -> float:

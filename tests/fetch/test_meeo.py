@@ -1,5 +1,8 @@
+import gc
+import weakref
 from datetime import UTC, datetime, timedelta
 
+import h5py
 import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -34,6 +37,23 @@ def test_only_orbits_over_the_region_are_downloaded_and_nothing_is_signed(s3, pr
     s3.requests.clear()
     assert not fetch(project, "2021-04-19", "2021-04-20").files
     assert not s3.asked(r"\.nc")
+
+
+def test_no_hdf5_garbage_is_left_for_the_thread_that_reads_an_orbit(s3, project_with, tmp_path):
+    """Freeing it needs the lock that h5py holds while it waits for that thread."""
+    name = orbit_name("OFFL", "2021-04-19T04:10", 101, 18200)
+    s3.objects[f"meeo-s5p/OFFL/L2__NO2___/2021/04/19/{name}"] = swath(tmp_path / name, 95)
+    cycle = [h5py.h5p.create(h5py.h5p.FILE_ACCESS)]
+    cycle.append(cycle)
+    garbage, left = weakref.ref(cycle[0]), []
+    s3.fail(f"GET .*{name}", Reply(status=503, midway=lambda: left.append(garbage() is not None)))
+    gc.disable()
+    try:
+        del cycle
+        fetch(project_with('no2 = "meeo"'), "2021-04-19")
+    finally:
+        gc.enable()
+    assert left == [False]
 
 
 @settings(max_examples=200)

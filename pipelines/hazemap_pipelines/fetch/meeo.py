@@ -1,5 +1,6 @@
 """TROPOMI NO2 from MEEO's open bucket, which needs no account but cannot be searched by place."""
 
+import gc
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -53,6 +54,8 @@ def _search(bucket: Bucket, bounds: Bounds, product: Product, begin: datetime, e
 
 def _is_over(bucket: Bucket, path: str, bounds: Bounds) -> bool:
     """Reads only the coordinates, which are a small part of an orbit's file."""
+    # h5py holds its lock while fsspec's thread reads. Were that thread to collect an h5py object, both would hang.
+    gc.collect()
     in_parts = partial(bucket.filesystem.open, block_size=1 << 20, cache_type="blockcache")
     with bucket.errors(), in_parts(path) as remote, h5py.File(remote) as file:
         lon, lat = file["PRODUCT/longitude"][...], file["PRODUCT/latitude"][...]

@@ -11,7 +11,7 @@ from benchmarks.timing import SHARED_DATA, Row
 from hazemap.grid import Grid
 from hazemap_pipelines.features.filling import REACH_DAYS
 from hazemap_pipelines.features.gapfill import AodLayer, fill_gaps
-from hazemap_pipelines.features.halos import Part
+from hazemap_pipelines.features.halos import PaddedWindow
 from hazemap_pipelines.sources.base import Field
 
 AOD_BAND = 7
@@ -31,7 +31,7 @@ class InMemory:
     """The fill of arrays of one shape, as one window or in windows of at most `side` cells each way."""
 
     def __init__(self, shape: tuple[int, int], side: int = 10_000) -> None:
-        self.parts = [Part.of(window, shape) for window in Grid(0, 0, *shape[::-1]).split(side, side)]
+        self.parts = [PaddedWindow.of(window, shape) for window in Grid(0, 0, *shape[::-1]).split(side, side)]
         self.shape = shape
 
     def layer(self, aod: Field | None) -> AodLayer | None:

@@ -15,7 +15,7 @@ from hazemap.errors import InputError, SettingError, StoreError
 from hazemap.grid import Grid
 from hazemap.integrity import seal, unseal
 from hazemap.storage import Store
-from hazemap_pipelines.features import layout, writing
+from hazemap_pipelines.features import layout, reading
 from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.synthetic.ground import write_raster
 from hazemap_pipelines.workers import Workers
@@ -245,7 +245,7 @@ def test_damage_that_only_decoding_finds_is_reported_without_decoding_again(buil
     (failure,) = built.build().failures
     assert granule.name in failure
     assert built.state.inputs(date(2021, 1, 18))["maiac"].status == "failed"
-    monkeypatch.setattr(writing, "read_job", None)
+    monkeypatch.setattr(reading, "read_job", None)
     assert built.build(17, 25).failures == [failure]
 
 

@@ -10,7 +10,7 @@ import pytest
 import rasterio
 import xarray as xr
 
-from hazemap_pipelines.features import inventory, surveys, writing
+from hazemap_pipelines.features import inventory, reading, surveys
 from hazemap_pipelines.features.filling import neighbour_offsets
 from hazemap_pipelines.sources.no2 import No2
 from hazemap_pipelines.synthetic.formats import write_no2
@@ -18,15 +18,15 @@ from hazemap_pipelines.synthetic.formats import write_no2
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The (source, day of the month) pairs that get decoded after a source's first check."""
-    seen, read_job = [], writing.read_job
+    """The (source, day of the month) pairs that get decoded and stored."""
+    seen, store = [], reading._stored
 
-    def recording(job, variables, window):
-        if job.delivery:
+    def recording(cube, job, window, result):
+        if cube and job.delivery:
             seen.append((job.source.name, job.day.day))
-        return read_job(job, variables, window)
+        return store(cube, job, window, result)
 
-    monkeypatch.setattr(writing, "read_job", recording)
+    monkeypatch.setattr(reading, "_stored", recording)
     return seen
 
 

@@ -16,6 +16,7 @@ from hazemap.grid import Grid
 from hazemap.settings import validate
 from hazemap.storage import find_files
 from hazemap_pipelines.sources.base import Survey
+from hazemap_pipelines.sources.gridded import unpacked
 from hazemap_pipelines.sources.registry import KINDS
 from hazemap_pipelines.synthetic.formats import struct_metadata, tiles_covering
 
@@ -32,9 +33,9 @@ class Run:
         checked = validate(KINDS[kind].settings_type, {"files": patterns, **settings})
         self.source = KINDS[kind](name or kind, checked, self.grid, ZoneInfo(zone))
         accepted = filter(self.source.accepts, find_files(patterns, Path()))
-        self.surveys = [
-            Survey(file, json.loads(json.dumps(self.source.survey(file).facts, allow_nan=False))) for file in accepted
-        ]
+        self.surveys = unpacked(
+            [Survey(file, json.loads(json.dumps(self.source.survey(file).facts, allow_nan=False))) for file in accepted]
+        )
 
     @property
     def variables(self):
@@ -44,7 +45,7 @@ class Run:
         return self.source.deliveries(self.surveys, [day]).get(day)
 
     def names(self, day):
-        return [survey.file.name for survey in self.delivery(day).surveys]
+        return [*dict.fromkeys(Path(survey.file.location).name for survey in self.delivery(day).surveys)]
 
     def layers(self, day):
         layers = self.source.read(day, self.delivery(day))

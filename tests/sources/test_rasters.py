@@ -56,7 +56,7 @@ def test_classes_are_sampled_in_strips(tmp_path, monkeypatch):
     classes = np.random.default_rng(0).integers(1, 9, (135, 180), "u1")
     run = Run("raster", write_tiff(tmp_path / "cover.tif", classes), resampling="nearest")
     np.testing.assert_array_equal(run.field(DAY), classes[4::9, 4::9])
-    found = regrid.pieces(run.delivery(DAY).plan.planes[0].band.geometry, run.grid, "nearest")
+    found = regrid.pieces(run.delivery(DAY).plan[0].plane.band.geometry, run.grid, "nearest")
     assert max(classes[piece.rows, piece.columns].size for piece in found) <= 2000
 
 

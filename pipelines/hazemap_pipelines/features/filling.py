@@ -44,13 +44,7 @@ def update_fill(cube: FeatureCube, days: Sequence[date], damaged: Collection[dat
     if AOD_FILLED not in cube.header.arrays:
         return []
     window = range(-REACH_DAYS, REACH_DAYS + 1)
-
-    @lru_cache(maxsize=4 * REACH_DAYS)
-    def digests(day: date) -> dict[str, str]:
-        record = state.record(day)
-        entries = [entry for name, entry in record.sources.items() if name in cube.header.sources] if record else []
-        return {name: digest for entry in entries for name, digest in entry.layers.items()}
-
+    digests = lru_cache(4 * REACH_DAYS)(state.digests)
     fills = {}
     for day in sorted({day + timedelta(offset) for day in days for offset in window}):
         if record := state.record(day):
@@ -87,10 +81,10 @@ def _fill_run(cube: FeatureCube, fills: Sequence[_Fill]) -> dict[date, str | Non
 
 def _filled(cube: FeatureCube, fills: Sequence[_Fill]) -> Iterator[tuple[date, Window, Field | None]]:
     from hazemap_pipelines.features.gapfill import AodLayer, fill_gaps  # only those who fill wait for numba
-    from hazemap_pipelines.features.halos import Part
+    from hazemap_pipelines.features.halos import PaddedWindow
 
     windows = windows_of(cube.grid)
-    parts = [Part.of(window, cube.grid.shape) for window in windows]
+    parts = [PaddedWindow.of(window, cube.grid.shape) for window in windows]
 
     def layer(name: str, day: date) -> AodLayer | None:
         if name not in cube.state.digests(day) or name in cube.header.lost_on(day):

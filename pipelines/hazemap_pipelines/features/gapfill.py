@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hazemap.grid import Window
-from hazemap_pipelines.features.halos import Part, coarsened, sampled
+from hazemap_pipelines.features.halos import PaddedWindow, coarsened, sampled
 from hazemap_pipelines.features.pyramid import interpolate, refine, smooth
 from hazemap_pipelines.sources.base import Field
 
@@ -36,7 +36,7 @@ class _Observed(NamedTuple):
 class AodLayer:
     """A day of observed or modelled AOD that has some value, in the forms that fills use."""
 
-    def __init__(self, read: Callable[[Window], Field], parts: Sequence[Part]) -> None:
+    def __init__(self, read: Callable[[Window], Field], parts: Sequence[PaddedWindow]) -> None:
         self._is_kept = len(parts) == 1  # a larger region is read again, which bounds the memory
         self._trusted: tuple[Field, Field] | None = None
         self.observed = lru_cache(self._is_kept)(lambda part: _observed(read(part.around)))
@@ -44,7 +44,7 @@ class AodLayer:
         self._coarse = interpolate(sums, self.coarse_weights)
         self.level, self.cover = self._coarse.mean(), np.square(self.coarse_weights).mean() + _TRUST_FLOOR
 
-    def pattern(self, part: Part) -> tuple[Field, Field]:
+    def pattern(self, part: PaddedWindow) -> tuple[Field, Field]:
         """Departure from the level in every cell, and the weights of the observations."""
         _, logarithms, weights = self.observed(part)
         pattern = refine(part.cut(self._coarse), logarithms, weights, exact_edges=False)
@@ -53,7 +53,7 @@ class AodLayer:
         pattern -= self.level
         return pattern, weights
 
-    def trusted_pattern(self, part: Part) -> tuple[Field, Field]:
+    def trusted_pattern(self, part: PaddedWindow) -> tuple[Field, Field]:
         """The pattern times the trust, and the trust. That fades into the gaps, whose edges then leave no seam."""
         if self._trusted:
             return self._trusted
@@ -66,7 +66,7 @@ class AodLayer:
 
 
 def fill_gaps(
-    day: AodLayer | None, neighbours: Mapping[int, AodLayer], model: AodLayer | None, parts: Sequence[Part]
+    day: AodLayer | None, neighbours: Mapping[int, AodLayer], model: AodLayer | None, parts: Sequence[PaddedWindow]
 ) -> Iterator[Field]:
     """The AOD of each part's window, with observed cells unchanged and all others estimated.
 
@@ -80,12 +80,12 @@ def fill_gaps(
     slopes = [_PRIOR_SLOPE, _PRIOR_SLOPE / (2 if model else 1)] * bool(neighbours) + [_PRIOR_SLOPE] * bool(model)
 
     @lru_cache(1)
-    def guides(part: Part) -> list[Field]:
+    def guides(part: PaddedWindow) -> list[Field]:
         found = [usual[part] - (broad := smooth(usual[part], _DETAIL_LEVELS)), broad] if neighbours else []
         return [*found, model.pattern(part)[0]] if model else found
 
     @lru_cache(1)
-    def explained(part: Part) -> Field:
+    def explained(part: PaddedWindow) -> Field:
         terms = (np.float32(slope) * guide for slope, guide in zip(slopes, guides(part), strict=True))
         return sum(terms, np.zeros(part.shape, np.float32))
 
@@ -96,7 +96,7 @@ def fill_gaps(
         return
 
     @lru_cache(1)
-    def residuals(part: Part) -> Field:
+    def residuals(part: PaddedWindow) -> Field:
         _, logarithms, weights = day.observed(part)
         return (logarithms - explained(part)) * weights
 
@@ -127,7 +127,7 @@ def _as_aod(logarithms: Field) -> Field:
     return np.maximum(aod, 0, out=aod)
 
 
-def _usual_pattern(neighbours: Collection[AodLayer], part: Part) -> Field:
+def _usual_pattern(neighbours: Collection[AodLayer], part: PaddedWindow) -> Field:
     total, trust = np.zeros((2, *part.shape), np.float32)
     for day in neighbours:
         own_pattern, own_trust = day.trusted_pattern(part)

@@ -15,13 +15,13 @@ _HALO = 7 * COARSE_CELL  # as far as the filters of the AOD fill reach, one afte
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class PaddedWindow:
     window: Window
     around: Window
     """The window with its halo. It starts on the edge of a coarse cell, and the part's fields cover it."""
 
     @classmethod
-    def of(cls, window: Window, shape: tuple[int, int]) -> "Part":
+    def of(cls, window: Window, shape: tuple[int, int]) -> "PaddedWindow":
         rows, columns = (
             slice(max(side.start - _HALO, 0) // COARSE_CELL * COARSE_CELL, min(side.stop + _HALO, size))
             for side, size in zip(window, shape, strict=True)
@@ -49,19 +49,19 @@ class Part:
         return coarsen(field)[tuple(_coarse_cells(own, at.start) for own, at in sides)]
 
 
-def coarsened(parts: Sequence[Part], fields_of: Callable[[Part], Iterable[Field]]) -> Field:
+def coarsened(parts: Sequence[PaddedWindow], fields_of: Callable[[PaddedWindow], Iterable[Field]]) -> Field:
     """Fields of the whole grid at the coarse level, stacked."""
     return _joined(parts, lambda part: np.stack([part.own_coarse(field) for field in fields_of(part)]))
 
 
-def sampled(parts: Sequence[Part], fields_of: Callable[[Part], Iterable[Field]], least: int) -> Field:
+def sampled(parts: Sequence[PaddedWindow], fields_of: Callable[[PaddedWindow], Iterable[Field]], least: int) -> Field:
     """(field, cell), on a lattice over the whole grid that has at least so many cells if the grid does."""
     step = math.isqrt(math.prod(side.stop for side in parts[-1].window) // least) or 1
     lattice = _joined(parts, lambda part: np.stack([part.own(field, step) for field in fields_of(part)]))
     return lattice.reshape(len(lattice), -1)
 
 
-def _joined(parts: Sequence[Part], stack_of: Callable[[Part], Field]) -> Field:
+def _joined(parts: Sequence[PaddedWindow], stack_of: Callable[[PaddedWindow], Field]) -> Field:
     return np.block([[stack_of(part) for part in row] for _, row in groupby(parts, lambda part: part.window[0])])
 
 

@@ -16,9 +16,9 @@ from hazemap.fingerprint import fingerprint
 from hazemap.project import Project
 from hazemap.storage import StoredFile, is_remote
 from hazemap_pipelines.features.state import FOLDER, read_json, write_json
-from hazemap_pipelines.features.surveys import Facts, SurveyCache, reader_of, survey_facts
+from hazemap_pipelines.features.surveys import Facts, SurveyCache, survey_facts
 from hazemap_pipelines.sources.base import Survey
-from hazemap_pipelines.sources.gridded import Source
+from hazemap_pipelines.sources.gridded import Source, unpacked
 from hazemap_pipelines.workers import Workers
 
 _FILES_PER_TASK = 64
@@ -63,12 +63,11 @@ class Inventory:
         chosen = source.settings.model_dump(mode="json", exclude={"files"}, exclude_defaults=True)
         self.settings = fingerprint(chosen, None if source.static else source.timezone.key)
         """Fingerprint of all that decides how the files are read."""
-        self._key, self._reader = f"{FOLDER}/files/{source.name}.json", reader_of(source, self.settings)
-        self._store = project.features_store
-        self._cache = SurveyCache(self._store, source.name, self._reader)
+        self._store, self._key = project.features_store, f"{FOLDER}/files/{source.name}.json"
+        self._cache = SurveyCache(self._store, source, self.settings)
 
         stored = read_json(self._store, self._key) or {"files": {}, "deleted": {}, "reader": None}
-        self._changed = stored["reader"] != self._reader
+        self._changed = stored["reader"] != self._cache.reader
         self._listing: int = stored.get("listing", 0) + 1
         self.entries = {
             name if is_remote(name) or os.path.isabs(name) else self._root + name: Entry(  # noqa: PTH117 (for speed)
@@ -111,10 +110,10 @@ class Inventory:
         """Those that bear on `days`, and examples of all the others."""
         near = (self._by_month.get(month, ()) for month in {None, *map(month_of, days)})
         examples = (location for alike in self._by_traits.values() for location in (alike[0], alike[-1]))
-        return [survey for location in sorted(set(examples).union(*near)) if (survey := self._survey(location))]
+        return unpacked([each for location in sorted(set(examples).union(*near)) if (each := self._survey(location))])
 
     def every_survey(self) -> list[Survey]:
-        return [survey for location in sorted(self.entries) if (survey := self._survey(location))]
+        return unpacked([survey for location in sorted(self.entries) if (survey := self._survey(location))])
 
     def fingerprints(self, months: Iterable[int]) -> dict[int, str]:
         """For each month, a hash of all that its deliveries depend on."""
@@ -122,7 +121,7 @@ class Inventory:
         def files(month: int | None) -> list[tuple[object, ...]]:
             return [(name, *self.entries[name][:3], self.entries[name].error) for name in self._by_month.get(month, ())]
 
-        shared = fingerprint(self.source.name, self._reader, sorted(self._by_traits), files(None))
+        shared = fingerprint(self.source.name, self._cache.reader, sorted(self._by_traits), files(None))
         return {month: fingerprint(shared, files(month)) for month in months}
 
     def save(self) -> None:
@@ -130,7 +129,7 @@ class Inventory:
         self._cache.save({self._cache_key(*each) for each in self.entries.items()})
         if self._changed:
             files = {name.removeprefix(self._root): tuple(entry) for name, entry in self.entries.items()}
-            content = {"reader": self._reader, "listing": self._listing, "files": files, "deleted": self.deleted}
+            content = {"reader": self._cache.reader, "listing": self._listing, "files": files, "deleted": self.deleted}
             write_json(self._store, self._key, content)
 
     @cached_property
@@ -194,9 +193,10 @@ def _examine(source: Source, file: StoredFile, before: Entry | None, listing: in
     if entry.surveyed == entry.digest:
         return entry, None
     try:
-        survey = Survey(file, survey_facts(source, file))
+        facts = survey_facts(source, file)
     except InputError as error:
         return entry._replace(error=str(error)), None
-    span = source.span(survey)
+    parts = unpacked([Survey(file, facts)])
+    span, traits = source.span(parts), sorted({fingerprint(source.traits(part)) for part in parts})
     months = None if span is None else (month_of(span[0]), month_of(span[1]) + 1)
-    return entry._replace(surveyed=entry.digest, months=months, traits=fingerprint(source.traits(survey))), survey.facts
+    return entry._replace(surveyed=entry.digest, months=months, traits=fingerprint(traits)), facts

@@ -30,13 +30,10 @@ def derived_names(cube: FeatureCube) -> list[str]:
         for name, attributes in layout.variables.items() if layout.static else ():
             if attributes["units"] == CLASSES:
                 kinds = [f"class_{code:g}_{km}km" for code in _common_classes(cube, name) for km in _WIDER_KM]
+            elif name.lower() in _TERRAIN:
+                kinds = [f"{_NEAR_KM}km", *(f"above_{km}km" for km in _TERRAIN_KM)]
             else:
-                wider = (
-                    [f"above_{km}km" for km in _TERRAIN_KM]
-                    if name.lower() in _TERRAIN
-                    else [f"{km}km" for km in _WIDER_KM]
-                )
-                kinds = [f"{_NEAR_KM}km", *wider]
+                kinds = [f"{km}km" for km in (_NEAR_KM, *_WIDER_KM)]
             names += [name + DERIVED_MARK + kind for kind in kinds]
     return names
 

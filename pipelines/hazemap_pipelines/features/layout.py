@@ -47,13 +47,9 @@ def windows_of(grid: Grid) -> list[Window]:
 
 def _tile(grid: Grid, *, checksums: bool = True) -> tuple[int, int, int]:
     """The height and width of equal tiles with next to no padding, and their strips' height. Version 1 has one tile."""
-    height, width = (_equal_part(side, math.ceil(side / TILE_SIDE) if checksums else 1) for side in grid.shape)
-    rows = _equal_part(height, math.ceil(height * width / _STRIP_CELLS))
+    height, width = (math.ceil(side / math.ceil(side / TILE_SIDE)) if checksums else side for side in grid.shape)
+    rows = math.ceil(height / math.ceil(height * width / _STRIP_CELLS))
     return rows * math.ceil(height / rows), width, rows
-
-
-def _equal_part(size: int, count: int) -> int:
-    return math.ceil(size / count)
 
 
 def metadata_files(store: Store, header: Header) -> dict[str, bytes]:

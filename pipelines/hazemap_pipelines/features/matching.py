@@ -27,13 +27,9 @@ def match(
     """
     table = readings.filter(["station", "date", "lon", "lat", "pm25"]).reset_index(drop=True)
     rows, columns, inside = cube.grid.locate(table["lon"], table["lat"])
-    days = table["date"].to_numpy("datetime64[D]")
-    order = np.flatnonzero(inside)[np.argsort(days[inside], kind="stable")]
-    unique, firsts = np.unique(days[order], return_index=True)
-    requests = [
-        (day.item(), chosen, (rows[chosen], columns[chosen]))
-        for day, chosen in zip(unique, np.split(order, firsts)[1:], strict=True)
-    ]
+    days, on_grid = table["date"].to_numpy("datetime64[D]"), np.flatnonzero(inside)
+    by_day = (own.to_numpy() for _, own in pd.Series(on_grid).groupby(days[inside]))
+    requests = [(days[own[0]].item(), own, (rows[own], columns[own])) for own in by_day]
     workers = workers or Workers(0)
     batches = split_into_runs(requests, cube.grid, workers, longest=64)
     names = cube.state.predictors

@@ -10,7 +10,7 @@ from hazemap.fingerprint import fingerprint
 from hazemap.periods import days_between
 from hazemap_pipelines.features.inventory import Inventory
 from hazemap_pipelines.features.state import AOD_GAP, SourceDay
-from hazemap_pipelines.sources.base import Delivery
+from hazemap_pipelines.sources.base import Delivery, Predictor
 from hazemap_pipelines.sources.gridded import Source
 from hazemap_pipelines.sources.naming import LandProduct, date_of, stamp_in
 
@@ -22,6 +22,7 @@ class LayerJob:
     """One source on one day. Without a delivery, the day's layers are cleared."""
 
     source: Source
+    variables: Mapping[str, Predictor]
     day: date
     delivery: Delivery | None
     entry: SourceDay
@@ -33,6 +34,7 @@ class LayerJob:
 @dataclass(frozen=True)
 class SourcePlan:
     inventory: Inventory
+    variables: Mapping[str, Predictor]
     jobs: list[LayerJob]
     relabelled: dict[date, SourceDay]
     """Days whose values stand, while their files' names or their status changed."""
@@ -43,7 +45,7 @@ def plan_source(
 ) -> SourcePlan:
     """Compare what each day was built from with what it would be built from now."""
     source, days = inventory.source, list(recorded)
-    surveys = inventory.surveys(days)
+    surveys, variables = inventory.surveys(days), source.variables(inventory.surveys())
     present = source.deliveries(surveys, days) if surveys and days else {}
     # All that is known of a file that never opened is its name. Without a day in it, it may be for any that lacks one.
     suspects: dict[date, str] = {}
@@ -54,13 +56,13 @@ def plan_source(
     jobs, relabelled, outdated = [], {}, 0
     for day, before in recorded.items():
         delivery = present.get(day)
-        locations = [survey.file.location for survey in delivery.surveys] if delivery else []
+        locations = sorted({survey.file.location for survey in delivery.surveys}) if delivery else []
         if day in suspects:
             locations.append(suspects[day])
         entry = _describe(inventory, locations, delivery)
         lost = _lost(before, entry, inventory)
         if before and day in damaged and delivery and not entry.error and _same_inputs(before, entry):
-            jobs.append(LayerJob(source, day, delivery, replace(entry, extent=before.extent), before))
+            jobs.append(LayerJob(source, variables, day, delivery, replace(entry, extent=before.extent), before))
         elif before and _same_inputs(before, entry):
             current = replace(entry, layers=before.layers, extent=before.extent)
             if before.status in ("missing", "failed") and not entry.error:  # as reading the files showed
@@ -73,9 +75,9 @@ def plan_source(
                 relabelled[day] = replace(before, error=None)
         elif delivery and not entry.error:
             entry = replace(entry, extent=source.extent(delivery))
-            jobs.append(LayerJob(source, day, delivery, entry, before if lost else None))
+            jobs.append(LayerJob(source, variables, day, delivery, entry, before if lost else None))
         else:
-            jobs.append(LayerJob(source, day, None, entry))
+            jobs.append(LayerJob(source, variables, day, None, entry))
     if outdated:
         logger.warning(
             "sources.%s: %d days keep values read with earlier settings, because their files were deleted. "
@@ -83,7 +85,7 @@ def plan_source(
             source.name,
             outdated,
         )
-    return SourcePlan(inventory, jobs, relabelled)
+    return SourcePlan(inventory, variables, jobs, relabelled)
 
 
 def _same_inputs(before: SourceDay, now: SourceDay) -> bool:

@@ -1,9 +1,9 @@
 """Reading one job window by window, and the checks that stop a wrongly declared source before long work."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from hazemap.archive.variables import AodGap
 from hazemap.errors import InputError, SettingError
 from hazemap.grid import Cells, Grid, Window, cells_within
 from hazemap.project import Project
+from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.inventory import Inventory
 from hazemap_pipelines.features.layout import windows_of
 from hazemap_pipelines.features.planning import LayerJob, SourcePlan
+from hazemap_pipelines.features.runs import overlapped
 from hazemap_pipelines.features.state import AOD, AOD_GAP, SourceDay
 from hazemap_pipelines.sources.base import Field, Predictor
 from hazemap_pipelines.workers import Workers
@@ -25,10 +27,6 @@ _SAMPLE_CELLS = 1024
 _ENOUGH_CELLS = 100
 # A delivered day of these may be all cloud. Of any other predictor, an empty day is one that the provider still owes.
 _HIDDEN_BY_CLOUD = frozenset({"lst", "ndvi", "no2", "water_vapour"})
-
-
-Variables = Mapping[str, Mapping[str, Predictor]]
-"""By source and name."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class LayerResult:
         return any(name != AOD_GAP for name in self.names)
 
 
-def read_job(job: LayerJob, variables: Mapping[str, Predictor], window: Window) -> WindowResult:
+def read_job(job: LayerJob, window: Window) -> WindowResult:
     """Read a job's files onto a window. One that is unreadable raises nothing."""
     if job.delivery is None:
         return WindowResult()
@@ -67,7 +65,7 @@ def read_job(job: LayerJob, variables: Mapping[str, Predictor], window: Window) 
         read = job.source.within(window).read(job.day, job.delivery)
     except InputError as error:
         return WindowResult(error=str(error))
-    layers: dict[str, NDArray[Any]] = {name: read.fields[name] for name in variables if name in read.fields}
+    layers: dict[str, NDArray[Any]] = {name: read.fields[name] for name in job.variables if name in read.fields}
     cells = _spread_cells(job.source.grid, window)
     samples = {name: _samples(values, cells) for name, values in layers.items()}
     if AOD not in read.fields or job.source.static:
@@ -77,7 +75,7 @@ def read_job(job: LayerJob, variables: Mapping[str, Predictor], window: Window) 
     return WindowResult(layers | {AOD_GAP: gap}, samples, bool((gap != np.uint8(AodGap.NO_FILE)).any()))
 
 
-def judge(job: LayerJob, variables: Mapping[str, Predictor], windows: Sequence[WindowResult]) -> LayerResult:
+def judge(job: LayerJob, windows: Sequence[WindowResult]) -> LayerResult:
     """The outcome of a job, from all of its windows. A file that is unreadable or implausible fails it."""
     if job.delivery is None:
         return LayerResult(job, job.entry, windows)
@@ -88,7 +86,7 @@ def judge(job: LayerJob, variables: Mapping[str, Predictor], windows: Sequence[W
         spread, scarce = map(np.concatenate, zip(*(each.samples[name] for each in windows), strict=True))
         if not len(sample := np.sort(spread if len(spread) else scarce)):
             continue
-        if cause := _implausibility(sample, variables[name]):
+        if cause := _implausibility(sample, job.variables[name]):
             problem = (
                 f"{job.delivery.surveys[0].file.location}: {name} is typically {sample[len(sample) // 2]:.6g} on "
                 f"{job.day}, {cause}. "
@@ -98,25 +96,42 @@ def judge(job: LayerJob, variables: Mapping[str, Predictor], windows: Sequence[W
             return LayerResult(job, replace(job.entry, status="failed", error=problem), windows, implausible=True)
         names.append(name)
     names += [AOD_GAP] * any(each.has_aod_file for each in windows)
-    delivered = names or (AOD not in windows[0].samples and not _HIDDEN_BY_CLOUD.isdisjoint(variables))
+    delivered = names or (AOD not in windows[0].samples and not _HIDDEN_BY_CLOUD.isdisjoint(job.variables))
     return LayerResult(job, job.entry if delivered else replace(job.entry, status="missing"), windows, names)
 
 
-def try_jobs(jobs: Sequence[LayerJob], variables: Variables, grid: Grid, workers: Workers) -> list[LayerResult]:
-    """Read jobs and store nothing. Only static layers come back, as they may be made from far larger rasters."""
-    windows = windows_of(grid)
-    tasks = [(place, *pair) for place, pair in enumerate(product(jobs, windows))]
-    found = dict(workers.map(partial(_try, variables), tasks))
-    return [
-        judge(job, variables[job.source.name], [found[at * len(windows) + part] for part in range(len(windows))])
-        for at, job in enumerate(jobs)
-    ]
+def read_runs(
+    runs: Sequence[Sequence[LayerJob]], grid: Grid, workers: Workers, cube: FeatureCube | None = None
+) -> Iterator[list[LayerResult]]:
+    """Each run's results, once all of its windows are read. The workers store the layers in `cube`, if given."""
+    windows, finished = windows_of(grid), defaultdict[int, dict[int, list[WindowResult]]](dict)
+    tasks = [(at, run, part, window) for at, run in enumerate(runs) for part, window in enumerate(windows)]
+    for at, part, results in workers.map(partial(_read_run, cube), tasks, "Building features" if cube else ""):
+        finished[at][part] = results
+        if len(finished[at]) == len(windows):
+            by_job = zip(runs[at], *(each for _, each in sorted(finished.pop(at).items())), strict=True)
+            yield [judge(job, own) for job, *own in by_job]
 
 
-def _try(variables: Variables, task: tuple[int, LayerJob, Window]) -> tuple[int, WindowResult]:
-    place, job, window = task
-    result = read_job(job, variables[job.source.name], window)
-    return place, result if job.source.static else replace(result, layers={})
+def _read_run(
+    cube: FeatureCube | None, task: tuple[int, Sequence[LayerJob], int, Window]
+) -> tuple[int, int, list[WindowResult]]:
+    at, jobs, part, window = task
+    read = ((job, window, read_job(job, window)) for job in jobs)
+    return at, part, overlapped(lambda each: _stored(cube, *each), read, 3)
+
+
+def _stored(cube: FeatureCube | None, job: LayerJob, window: Window, result: WindowResult) -> WindowResult:
+    """The result without its layers."""
+    if cube and not result.error:
+        names = cube.header.sources[job.source.name].arrays
+        result = replace(result, digests=cube.write(job.day, names, result.layers, window))
+    return replace(result, layers={})
+
+
+def try_jobs(jobs: Sequence[LayerJob], grid: Grid, workers: Workers) -> list[LayerResult]:
+    """Read jobs and store nothing."""
+    return [result for (result,) in read_runs([[job] for job in jobs], grid, workers)]
 
 
 def check_listing(project: Project, inventory: Inventory) -> None:
@@ -133,9 +148,7 @@ def check_listing(project: Project, inventory: Inventory) -> None:
     )
 
 
-def probe(
-    plans: Sequence[SourcePlan], variables: Variables, grid: Grid, workers: Workers
-) -> dict[str, list[LayerResult]]:
+def probe(plans: Sequence[SourcePlan], grid: Grid, workers: Workers) -> dict[str, list[LayerResult]]:
     """Read a few days of each source, until one has values or implausible ones."""
     results, waiting = dict[str, list[LayerResult]](), {}
     for plan in plans:
@@ -143,7 +156,7 @@ def probe(
         spread = {round(place) for place in np.linspace(0, len(jobs) - 1, min(len(jobs), _PROBES))}
         results[name], waiting[name] = [], [jobs[index] for index in sorted(spread)]
     while jobs := [own.pop(0) for own in waiting.values() if own]:
-        for result in try_jobs(jobs, variables, grid, workers):
+        for result in try_jobs(jobs, grid, workers):
             results[result.job.source.name].append(result)
             if result.implausible or result.has_values:
                 del waiting[result.job.source.name]
@@ -167,7 +180,7 @@ def check_values(project: Project, inventory: Inventory, results: Sequence[Layer
         when = "" if source.static else f" on any day from {days[0]} to {days[-1]}"
         raise InputError(
             f"sources.{source.name}: no file has a value inside the region ({source.grid}){when}; one of them is "
-            f"{surveys[0].file.location}. Check the files' extent, coordinate system and dates, and that files of "
+            f"{min(inventory.entries)}. Check the files' extent, coordinate system and dates, and that files of "
             "values and of flags differ in name only by their layer; or remove the source."
         )
 

@@ -19,19 +19,16 @@ from hazemap_pipelines.workers import release
 Facts = Mapping[str, Any]
 
 
-def reader_of(source: Source, settings: str) -> str:
-    """Surveys are only good for the release, the kind of source and the settings that made them."""
-    return fingerprint(release(), SURVEY_FORMAT, type(source).__name__, settings)
-
-
 def survey_facts(source: Source, file: StoredFile) -> Facts:
     # Through JSON, so that a source sees the same facts now as on later runs.
     return dict(orjson.loads(orjson.dumps(source.survey(file).facts, option=orjson.OPT_SERIALIZE_NUMPY)))
 
 
 class SurveyCache:
-    def __init__(self, store: Store, source: str, reader: str) -> None:
-        self._store, self._folder, self._reader = store, f"{FOLDER}/surveys/{source}", reader
+    def __init__(self, store: Store, source: Source, settings: str) -> None:
+        self._store, self._folder = store, f"{FOLDER}/surveys/{source.name}"
+        self.reader = fingerprint(release(), SURVEY_FORMAT, type(source).__name__, settings)
+        """Surveys are only good for the release, the kind of source and the settings that made them."""
         self._pages: dict[int, dict[str, Facts]] = {}
         self._changed: set[int] = set()
 
@@ -46,13 +43,13 @@ class SurveyCache:
         """Write the pages that changed, with only the `wanted` keys."""
         for page in self._changed:
             kept = {key: facts for key, facts in self._pages[page].items() if key in wanted}
-            self._store.write(f"{self._folder}/{page}.json", seal({self._reader: kept}))
+            self._store.write(f"{self._folder}/{page}.json", seal({self.reader: kept}))
         self._changed.clear()
 
     def _page(self, page: int) -> dict[str, Facts]:
         if page not in self._pages:
             try:
-                self._pages[page] = unseal(self._store.read(f"{self._folder}/{page}.json"))[self._reader]
+                self._pages[page] = unseal(self._store.read(f"{self._folder}/{page}.json"))[self.reader]
             except (FileNotFoundError, ValueError, KeyError):
                 self._pages[page] = {}
         return self._pages[page]

@@ -15,7 +15,7 @@ from hazemap_pipelines.features.filling import update_fill
 from hazemap_pipelines.features.inventory import Inventory, month_of, take_inventories
 from hazemap_pipelines.features.layout import move_start, publish_metadata
 from hazemap_pipelines.features.planning import SourcePlan, plan_source
-from hazemap_pipelines.features.reading import LayerResult, Variables, check_listing, check_values, probe
+from hazemap_pipelines.features.reading import check_listing, check_values, probe
 from hazemap_pipelines.features.runs import overlapped
 from hazemap_pipelines.features.state import (
     AOD,
@@ -27,7 +27,7 @@ from hazemap_pipelines.features.state import (
     Header,
     SourceLayout,
 )
-from hazemap_pipelines.features.writing import build_layers, record_of, store_static
+from hazemap_pipelines.features.writing import build_layers, record_of
 from hazemap_pipelines.sources.registry import configured_sources
 from hazemap_pipelines.workers import Workers
 
@@ -56,9 +56,8 @@ def update_layers(
     due = [day for day in days if header.planned.get(month := str(month_of(day))) != months[month]]
     due = sorted({*due, *(day for day, _ in damage), *map(date.fromisoformat, header.lost)} - {date.min})
     plans = [_plan(project, cube, each, days[:1] if each.source.static else due, damage) for each in inventories]
-    variables = {each.source.name: each.source.variables(each.surveys()) for each in inventories}
-    _check_names(variables)
-    layouts, statics = _check_sources(project, header, plans, variables, workers)
+    _check_names(plans)
+    layouts = _check_sources(project, header, plans, workers)
 
     # Nothing was changed up to here, so a failed check leaves the cube as it was.
     header.retired = {name: each for name, each in (header.retired | header.sources).items() if name not in layouts}
@@ -70,11 +69,7 @@ def update_layers(
     built = _withdraw(cube, plans, due)
     publish_metadata(project, state.store, header)
 
-    probed = {result.job.source.name for result in statics}
-    store_static(cube, statics)
-    statics.clear()
-    jobs = [job for plan in plans for job in plan.jobs if job.source.name not in probed]
-    build_layers(cube, jobs, variables, workers)
+    build_layers(cube, [job for plan in plans for job in plan.jobs], workers)
     _note_lost(cube, damage, workers)  # for the fill, which draws on the other layers
     built.update(update_fill(cube, due, {day for day, name in damage if name == AOD_FILLED}, workers))
     _note_lost(cube, damage, workers)
@@ -133,10 +128,11 @@ def _plan(
     )
 
 
-def _check_names(variables: Variables) -> None:
+def _check_names(plans: Iterable[SourcePlan]) -> None:
     owners = dict.fromkeys(_RESERVED, "hazemap itself")
-    for source, names in variables.items():
-        for name in names:
+    for plan in plans:
+        source = plan.inventory.source.name
+        for name in plan.variables:
             if name in owners:
                 raise SettingError(
                     f"hazemap.toml: sources.{source} gives the predictor {name!r}, a name that {owners[name]} uses. "
@@ -146,15 +142,15 @@ def _check_names(variables: Variables) -> None:
 
 
 def _check_sources(
-    project: Project, header: Header, plans: Sequence[SourcePlan], variables: Variables, workers: Workers
-) -> tuple[dict[str, SourceLayout], list[LayerResult]]:
-    """Probe the sources that are new, changed or static. Returns each source's layout, and the static layers read."""
-    known, layouts, doubtful = header.retired | header.sources, {}, []
+    project: Project, header: Header, plans: Sequence[SourcePlan], workers: Workers
+) -> dict[str, SourceLayout]:
+    """Probe the sources that are new, changed or static. Returns each source's layout."""
+    known, layouts, unchecked = header.retired | header.sources, {}, []
     for plan in plans:
         source = plan.inventory.source
         if source.static or source.name not in known or known[source.name].checked != plan.inventory.settings:
-            doubtful.append(plan)
-    results = probe(doubtful, variables, header.grid, workers)
+            unchecked.append(plan)
+    results = probe(unchecked, header.grid, workers)
     for plan in plans:
         source, settings = plan.inventory.source, plan.inventory.settings
         before = known.get(source.name)
@@ -162,12 +158,12 @@ def _check_sources(
         if source.name in results:
             check_values(project, plan.inventory, results[source.name])
             checked = settings if any(result.has_values for result in results[source.name]) else checked
-        described = {name: {"long_name": v.long_name, "units": v.units} for name, v in variables[source.name].items()}
+        described = {name: {"long_name": v.long_name, "units": v.units} for name, v in plan.variables.items()}
         if before and plan.inventory.deleted and (before.checked == settings or not plan.inventory.entries):
             # The files that remain need not hold every variable that the deleted ones gave.
             described = before.variables | described if plan.inventory.entries else before.variables
         layouts[source.name] = SourceLayout(source.static, described, checked)
-    return layouts, [result for each in results.values() for result in each if result.job.source.static]
+    return layouts
 
 
 def _withdraw(cube: FeatureCube, plans: Iterable[SourcePlan], days: Sequence[date]) -> set[date]:

@@ -105,14 +105,14 @@ class Layers:
             }
             surveys = Inventory(self.project, source).surveys(days) if variables else []
             for day, delivery in source.deliveries(surveys, days).items() if surveys else ():
-                job, results = LayerJob(source, day, delivery, SourceDay()), []
+                job, results = LayerJob(source, variables, day, delivery, SourceDay()), []
                 values = {name: np.full(len(rows), np.nan, np.float32) for name in variables}
                 for window in windows_of(self.cube.grid):
-                    result, (own, cells) = read_job(job, variables, window), cells_within(window, rows, columns)
+                    result, (own, cells) = read_job(job, window), cells_within(window, rows, columns)
                     results.append(replace(result, layers={}))
                     for name, layer in result.layers.items():
                         values[name][own] = layer[cells]
-                if error := judge(job, variables, results).entry.error:
+                if error := judge(job, results).entry.error:
                     log.warning("%s is forecast without %s. %s", day, source.name, error)
                 else:
                     found[day] |= values

@@ -189,7 +189,7 @@ def _tried(project: Project, name: str, product: _Product, workers: Workers) -> 
         return replace(found, problem=next(iter(failures), f"A {product.kind} source reads none of them."))
     for failure in failures:
         log.warning("%s", failure)
-    spans = [span for span in map(source.span, surveys) if span and span[0] != date.min]
+    spans = [span for survey in surveys if (span := source.span([survey])) and span[0] != date.min]
     days = days_between(min(spans)[0], max(last for _, last in spans)) if spans else [project.today()]
     if not (delivered := source.deliveries(surveys, days)):
         return replace(found, problem="Its files miss the region, or hold no whole day.")

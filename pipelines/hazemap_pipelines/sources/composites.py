@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from hazemap_pipelines.sources.base import Delivery, Field, Layers, Survey
 from hazemap_pipelines.sources.files.access import Files
-from hazemap_pipelines.sources.gridded import RasterSettings, delivery, unpacked
+from hazemap_pipelines.sources.gridded import RasterSettings, delivery
 from hazemap_pipelines.sources.land import Encoding, Family
 from hazemap_pipelines.sources.memo import remembered
 from hazemap_pipelines.sources.naming import MONTHLY, PLATFORM_ORDER, date_of
-from hazemap_pipelines.sources.regrid import Piece, Window, mosaic, pieces
+from hazemap_pipelines.sources.regrid import Piece, PixelWindow, mosaic, pieces
 from hazemap_pipelines.sources.scenes import LandScene, LandSource
 
 Flags = NDArray[np.uint16]
@@ -49,7 +49,7 @@ class CompositeSource(LandSource[CompositeSettings]):
     def accepted(scene: LandScene, role: str, flags: Flags) -> Mask: ...
 
     @classmethod
-    def screened(cls, scene: LandScene, files: Files, step: int, window: Window) -> Field:
+    def screened(cls, scene: LandScene, files: Files, step: int, window: PixelWindow) -> Field:
         values = scene.band.decode(scene.stored(cls.family.variable, files, [step], window)[0])
         if role := next((role for role in ("qa", "detailed_qa") if role in scene.layers), None):
             flags = scene.flags(role, files, [step], window, cls.family.absent_flags)[0]
@@ -63,8 +63,7 @@ class CompositeSource(LandSource[CompositeSettings]):
 
     def traits(self, survey: Survey) -> object:
         """Also what tells the period of an export."""
-        unnamed = (part for part in unpacked([survey]) if not part.facts["product"])
-        starts = (date_of(time) for part in unnamed for time in self.times(part))
+        starts = () if survey.facts["product"] else map(date_of, self.times(survey))
         return super().traits(survey), sorted({(_starts_a_composite(start), start.day == 1) for start in starts})
 
     def deliveries(self, surveys: Sequence[Survey], days: Sequence[date]) -> dict[date, Delivery]:

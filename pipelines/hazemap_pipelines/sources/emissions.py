@@ -18,7 +18,7 @@ from hazemap_pipelines.sources.files.access import GriddedFile
 from hazemap_pipelines.sources.files.band import Band, UnusableError
 from hazemap_pipelines.sources.files.formats import NETCDF_SUFFIXES
 from hazemap_pipelines.sources.geometry import Geometry
-from hazemap_pipelines.sources.gridded import GriddedSource, Plane, delivery, layers_of, mean_of, one_level, unpacked
+from hazemap_pipelines.sources.gridded import GriddedSource, Plane, delivery, layers_of, mean_of, one_level
 from hazemap_pipelines.sources.memo import remembered
 from hazemap_pipelines.sources.naming import DAY, date_of, has_word, words
 from hazemap_pipelines.sources.predictors import PREDICTORS, conversion
@@ -34,8 +34,8 @@ _SPECIES = {
 }
 _KG_PER_TG = 1e9
 
-_Sectors = dict[tuple[str, Geometry], tuple[Plane, int]]
-"""By name and grid: a plane, and the days that it is spread over if it holds amounts per cell."""
+_Sectors = dict[tuple[str, Geometry], Plane]
+"""By name and grid."""
 
 
 class EmissionSettings(SourceSettings):
@@ -93,7 +93,6 @@ class Emissions(GriddedSource[EmissionSettings]):
         return 366 * (self.settings.max_age_years + 1)
 
     def variables(self, surveys: Sequence[Survey]) -> dict[str, Predictor]:
-        surveys = unpacked(surveys)
         held = {layer["variable"] for layer in layers_of(surveys)}
         if surveys and not held:
             raise InputError(
@@ -112,10 +111,10 @@ class Emissions(GriddedSource[EmissionSettings]):
             )
             for step, start in zip(band.steps, starts, strict=True):
                 days_held = 365 if is_yearly else monthrange(start.year, start.month)[1]
+                flux = replace(bare.converted(_KG_PER_TG / days_held, 0), per_pixel=True) if layer["per_cell"] else bare
                 for month in range(1, 13) if is_yearly else [start.month]:
                     offers = months[layer["variable"], start.year, month]
-                    entry = Plane(survey, bare, step), days_held if layer["per_cell"] else 0
-                    offers.setdefault(inventory, {})[band.name, band.geometry] = entry
+                    offers.setdefault(inventory, {})[band.name, band.geometry] = Plane(survey, flux, step)
 
         names, by_month = sorted({name for name, _, _ in months}), {}
         for year, month in {(day.year, day.month) for day in days}:
@@ -123,21 +122,16 @@ class Emissions(GriddedSource[EmissionSettings]):
             for name in names:
                 earlier = (months.get((name, year - age, month)) for age in range(self.settings.max_age_years + 1))
                 if latest := next(filter(None, earlier), None):
-                    entries = list(latest[max(latest)].values())
-                    plan[name] = [entry for entry in entries if _is_total(entry[0].band)] or entries
+                    planes = list(latest[max(latest)].values())
+                    plan[name] = [plane for plane in planes if _is_total(plane.band)] or planes
             if plan:
-                used = (plane.survey for planes in plan.values() for plane, _ in planes)
+                used = (plane.survey for planes in plan.values() for plane in planes)
                 by_month[year, month] = delivery(used, plan, provisional=len(plan) < len(names))
         return {day: by_month[day.year, day.month] for day in days if (day.year, day.month) in by_month}
 
     def read(self, day: date, delivery: Delivery) -> Layers:
         return Layers({name: self._total(planes) for name, planes in delivery.plan.items()})
 
-    def _total(self, planes: Sequence[tuple[Plane, int]]) -> Field:
-        def flux(plane: Plane, days: int) -> Field:
-            if days:
-                plane = plane._replace(band=replace(plane.band.converted(_KG_PER_TG / days, 0), per_pixel=True))
-            return mean_of([plane], self.grid, "average")
-
-        key = (self.grid, *((plane.survey.file, plane.band.identity, plane.step, days) for plane, days in planes))
-        return remembered(key, lambda: added([flux(*entry) for entry in planes]))
+    def _total(self, planes: Sequence[Plane]) -> Field:
+        key = (self.grid, *((plane.survey.file, plane.band.identity, plane.step) for plane in planes))
+        return remembered(key, lambda: added([mean_of([plane], self.grid, "average") for plane in planes]))

@@ -7,7 +7,7 @@ import numpy as np
 from hazemap_pipelines.sources.base import Field
 from hazemap_pipelines.sources.files.access import GriddedFile
 from hazemap_pipelines.sources.files.band import Band
-from hazemap_pipelines.sources.naming import DAY, HOUR, has_word
+from hazemap_pipelines.sources.naming import DAY, HOUR
 from hazemap_pipelines.sources.series import cadence_of
 from hazemap_pipelines.sources.timeline import Parameter, Recipe, TimelineSource
 
@@ -76,7 +76,7 @@ class Era5(TimelineSource):
             running = _runs_from_midnight(band, file)
             starts = [(time - 1) // DAY * DAY if running else time - HOUR for time in band.times or ()]
             band = replace(band, starts=starts)
-        return replace(band, forecast=has_runs or has_word("open_forecast", file.attributes.get("source", "")))
+        return replace(band, forecast=True) if has_runs else super().examined(name, band, file)
 
 
 def _runs_from_midnight(band: Band, file: GriddedFile) -> bool:

@@ -1,8 +1,6 @@
 """What has to be guessed of an export that does not describe itself."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,34 +15,27 @@ _FEW_VALUES = 8
 _COMMON_ZEROS = 0.05
 
 
-@dataclass
 class Sample:
     """What a band's stored numbers are like, where its metadata do not tell."""
 
-    positive: Any
-    """Some of those above zero."""
-    zeros: float
-    """The share that are zero."""
-    minus_ones: float
-    has_gaps: bool
-    ends: list[float]
-    """The least and the greatest value other than zero, of each portion that was read."""
-
-    @classmethod
-    def of(cls, file: GriddedFile, band: Band) -> "Sample":
-        positive, zeros, minus_ones, size, has_gaps = np.empty(0), 0, 0, 0, bool(band.fills)
-        ends = []
+    def __init__(self, file: GriddedFile, band: Band) -> None:
+        self.positive = np.empty(0)
+        """Some of those above zero."""
+        self.ends: list[float] = []
+        """The least and the greatest value other than zero, of each portion that was read."""
+        zeros, minus_ones, size, self.has_gaps = 0, 0, 0, bool(band.fills)
         for _, stored in file.scan(band):
             present = stored[~band.is_missing(stored)]
-            positive = positive if positive.size else present[present > 0]
+            self.positive = self.positive if self.positive.size else present[present > 0]
             if (nonzero := present[present != 0]).size:
-                ends += [float(nonzero.min()), float(nonzero.max())]
+                self.ends += [float(nonzero.min()), float(nonzero.max())]
             zeros, size = zeros + present.size - nonzero.size, size + stored.size
             minus_ones += int((present == -1).sum())
-            has_gaps = has_gaps or present.size < stored.size
-            if has_gaps and positive.size:
+            self.has_gaps |= present.size < stored.size
+            if self.has_gaps and self.positive.size:
                 break
-        return cls(positive, zeros / size, minus_ones / size, has_gaps, ends)
+        self.zeros, self.minus_ones = zeros / size, minus_ones / size
+        """The shares that are 0 and -1."""
 
     def may_hide_gaps(self, band: Band) -> bool:
         """Earth Engine writes masked pixels as 0 unless it is told otherwise."""

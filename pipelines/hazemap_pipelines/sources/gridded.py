@@ -147,9 +147,8 @@ class GriddedSource(ABC, Generic[SettingsT]):
     def read(self, day: date, delivery: Delivery) -> Layers:
         """Decode, screen and regrid one day."""
 
-    def span(self, survey: Survey) -> tuple[date, date] | None:
-        """The first and last day whose delivery a file can affect, or None for all days."""
-        parts = unpacked([survey])
+    def span(self, parts: Sequence[Survey]) -> tuple[date, date] | None:
+        """The first and last day whose delivery a file, or its members, can affect, or None for all days."""
         if self.static or not all("times" in layer["band"] for layer in layers_of(parts)):
             return None
         if not (times := [time for part in parts for time in self.times(part)]):
@@ -173,7 +172,7 @@ class GriddedSource(ABC, Generic[SettingsT]):
         for _, band, layer in bands_of([survey]):
             named = [layer.get(key) for key in _TRAITS]
             layers.add(fingerprint(named, band.units, band.forecast, hex(self.covered([band])).encode()))
-        return sorted({part.facts.get("product", "") for part in unpacked([survey])}), sorted(layers)
+        return survey.facts.get("product", ""), sorted(layers)
 
     def extent(self, delivery: Delivery) -> int:
         """A number that falls when a delivery lacks a tile or an orbit."""
@@ -211,43 +210,35 @@ def _check_years(first: int, last: int) -> None:
 def unpacked(surveys: Sequence[Survey]) -> list[Survey]:
     """Those of plain files, and one for each member of a packed file unless it also lies there unpacked."""
     found = [survey for survey in surveys if "members" not in survey.facts]
-    if len(found) < len(surveys):
-        loose = {survey.file.name: survey.facts for survey in found}
-        for whole in surveys:
-            for inner, facts in whole.facts.get("members", {}).items():
-                member = Member(whole.file.location, whole.file.size, whole.file.version, inner)
-                if loose.get(member.own_name) != facts:
-                    found.append(Survey(member, facts))
+    loose = {survey.file.name: survey.facts for survey in found}
+    for whole in surveys:
+        for inner, facts in whole.facts.get("members", {}).items():
+            member = Member(whole.file.location, whole.file.size, whole.file.version, inner)
+            if loose.get(member.own_name) != facts:
+                found.append(Survey(member, facts))
     return found
 
 
 def layers_of(surveys: Sequence[Survey]) -> list[dict[str, Any]]:
-    return [layer for survey in unpacked(surveys) for layer in survey.facts.get("layers", ())]
+    return [layer for survey in surveys for layer in survey.facts.get("layers", ())]
 
 
 def bands_of(surveys: Sequence[Survey]) -> Iterator[tuple[Survey, Band, dict[str, Any]]]:
     """Each layer's file, its band, and its other facts."""
-    for survey in unpacked(surveys):
+    for survey in surveys:
         yield from ((survey, Band.from_json(layer["band"]), layer) for layer in survey.facts.get("layers", ()))
 
 
 def delivery(
     surveys: Iterable[Survey], plan: Any, *, provisional: bool = False, sensors: Iterable[str] = ()
 ) -> Delivery:
-    """A delivery that lists each file and sensor once, in a fixed order, and of a packed file the members used."""
-    by_location: dict[str, Survey] = {}
-    for survey in surveys:
-        if isinstance(file := survey.file, Member):
-            packed = by_location.setdefault(file.location, Survey(file.outer, {"members": {}}))
-            packed.facts["members"][file.inner] = survey.facts
-        else:
-            by_location[file.location] = survey
-    listed = tuple(by_location[location] for location in sorted(by_location))
-    return Delivery(listed, provisional, tuple(sorted(set(sensors) - {""})), plan)
+    """A delivery that lists each file and sensor once, in a fixed order."""
+    listed = sorted({survey.file: survey for survey in surveys}.values(), key=lambda survey: where(survey.file))
+    return Delivery(tuple(listed), provisional, tuple(sorted(set(sensors) - {""})), plan)
 
 
 def mean_of(planes: Sequence[Plane], grid: Grid, method: Method, *, keep: bool = False) -> Field:
-    """The mean of some planes on the grid. With `keep` it is remembered, for the days that share it."""
+    """The mean of some planes on the grid. With `keep` it is remembered, for the days and the check that share it."""
 
     def parts() -> Iterator[tuple[Piece, Field]]:
         for plane in planes:

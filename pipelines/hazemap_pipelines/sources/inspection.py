@@ -22,7 +22,7 @@ from hazemap_pipelines.sources.gridded import RasterSettings, label
 from hazemap_pipelines.sources.model_aerosol import ModelAerosol
 from hazemap_pipelines.sources.naming import has_word, is_unnamed, stamp_in
 from hazemap_pipelines.sources.predictors import PREDICTORS
-from hazemap_pipelines.sources.regrid import Window, strips
+from hazemap_pipelines.sources.regrid import PixelWindow, strips
 from hazemap_pipelines.sources.scenes import LandScene
 from hazemap_pipelines.sources.surface import Elevation, Population
 
@@ -179,9 +179,9 @@ def _land(report: _Report) -> bool:
     return True
 
 
-def _windows(band: Band) -> list[Window]:
+def _windows(band: Band) -> list[PixelWindow]:
     width = band.geometry.width
-    return [Window(rows, slice(0, width)) for rows in strips(slice(0, band.geometry.height), width)]
+    return [PixelWindow(rows, slice(0, width)) for rows in strips(slice(0, band.geometry.height), width)]
 
 
 def _orbit_means(files: Files, scenes: list[LandScene], name: str) -> Iterator[Field]:

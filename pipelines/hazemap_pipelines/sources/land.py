@@ -191,7 +191,7 @@ def _dated(family: Family, band: Band, file: GriddedFile, product: LandProduct |
 
 
 def _flags(band: Band, file: GriddedFile) -> Band:
-    if not band.integer and (Sample.of(file, band).positive % 1).any():
+    if not band.integer and (Sample(file, band).positive % 1).any():
         raise UnusableError(
             f"its {label(band)} flags have been averaged. Screen before averaging, and export no flags."
         )
@@ -200,7 +200,7 @@ def _flags(band: Band, file: GriddedFile) -> Band:
 
 def _was_multiplied(file: GriddedFile, band: Band) -> bool:
     """Whether a tool took the vegetation products' divisor for a factor, which gives tens of millions."""
-    return not band.integer and Sample.of(file, replace(band, valid=(1e5, 1e8))).positive.size > 0
+    return not band.integer and Sample(file, replace(band, valid=(1e5, 1e8))).positive.size > 0
 
 
 def _quantity(
@@ -219,7 +219,7 @@ def _quantity(
         band, own_scale = replace(band, scale=1.0, valid=None), None
     scale_known = band.scale != 1 or own_scale is not None
     if not (scale_known and band.fills):
-        sample = Sample.of(file, replace(band, valid=(min(encoding.valid[0], -100) + 1, encoding.valid[1])))
+        sample = Sample(file, replace(band, valid=(min(encoding.valid[0], -100) + 1, encoding.valid[1])))
         if sample.may_hide_gaps(band) and not (is_temperature or zeros_are_safe or settings.nodata is not None):
             raise UnusableError(ZEROS_OR_GAPS)
         if not sample.has_gaps and sample.minus_ones > _COMMON:  # as unmask(-1) leaves them

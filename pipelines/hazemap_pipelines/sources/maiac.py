@@ -17,7 +17,7 @@ from hazemap_pipelines.sources.gridded import RasterSettings, delivery
 from hazemap_pipelines.sources.land import Encoding, Family
 from hazemap_pipelines.sources.naming import DAY, HOUR, seconds_of
 from hazemap_pipelines.sources.predictors import PREDICTORS
-from hazemap_pipelines.sources.regrid import Canvas, Gather, Window, pieces
+from hazemap_pipelines.sources.regrid import Canvas, Gather, PixelWindow, pieces
 from hazemap_pipelines.sources.scenes import LandScene, LandSource
 
 Screening = Literal["strict", "standard", "relaxed"]
@@ -71,7 +71,7 @@ def gap_table(screening: Screening) -> NDArray[np.uint8]:
 
 
 def screened(
-    scene: LandScene, files: Files, orbits: Sequence[int], window: Window, screening: Screening
+    scene: LandScene, files: Files, orbits: Sequence[int], window: PixelWindow, screening: Screening
 ) -> tuple[dict[str, tuple[Field, Field]], NDArray[np.uint8]]:
     """Over some orbits: each quantity's sum and count of accepted retrievals, and the first reason for any gap."""
     stored = scene.stored("aod", files, orbits, window)

@@ -1,12 +1,9 @@
 """AOD and surface concentrations from the CAMS and MERRA-2 models."""
 
 import re
-from dataclasses import replace
 
 from hazemap_pipelines.sources.base import Field
-from hazemap_pipelines.sources.files.access import GriddedFile
 from hazemap_pipelines.sources.files.band import Band
-from hazemap_pipelines.sources.naming import has_word
 from hazemap_pipelines.sources.predictors import conversion
 from hazemap_pipelines.sources.timeline import Parameter, Recipe, TimelineSource
 
@@ -44,10 +41,6 @@ class ModelAerosol(TimelineSource):
             for name in ("aod", "pm25", "pm10", *_CAMS_GASES)
         ),
     )
-
-    def examined(self, name: str, band: Band, file: GriddedFile) -> Band:
-        """The days ahead that `fetch` brings only stand in for each day's own run."""
-        return replace(band, forecast=has_word("open_forecast", file.attributes.get("source", "")))
 
     @classmethod
     def recognised(cls, band: Band) -> tuple[str, Band] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
@@ -27,7 +27,6 @@ from hazemap_pipelines.sources.gridded import (
     delivery,
     label,
     one_level,
-    unpacked,
 )
 from hazemap_pipelines.sources.naming import DAY, LandProduct, has_word, is_unnamed, seconds_of, words
 from hazemap_pipelines.sources.predictors import PREDICTORS, conversion
@@ -59,7 +58,7 @@ def decodable(band: Band, settings: RasterSettings, file: GriddedFile) -> Band:
         raise UnusableError(f"the units of {label(band)}, {band.units!r}, are unknown. Set scale to reach mol/m2.")
     band = band.converted(*converted)
     band = replace(band, valid=((swath.LOWEST_COLUMN - band.offset) / band.scale, 1e30))
-    if not band.fills and settings.nodata is None and Sample.of(file, band).may_hide_gaps(band):
+    if not band.fills and settings.nodata is None and Sample(file, band).may_hide_gaps(band):
         raise UnusableError(ZEROS_OR_GAPS)
     return band if band.fills else replace(band, fills=(9999,))  # as unmask() often leaves the gaps
 
@@ -103,14 +102,14 @@ class No2(GriddedSource[No2Settings]):
         return None
 
     def extent(self, delivery: Delivery) -> int:
-        return len({survey.facts.get("orbit", where(survey.file)) for survey in unpacked(delivery.surveys)})
+        return len({survey.facts.get("orbit", where(survey.file)) for survey in delivery.surveys})
 
     def variables(self, surveys: Sequence[Survey]) -> dict[str, Predictor]:
         return {"no2": PREDICTORS["no2"]}
 
     def deliveries(self, surveys: Sequence[Survey], days: Sequence[date]) -> dict[date, Delivery]:
         by_day = defaultdict(list)
-        for survey in unpacked(surveys):
+        for survey in surveys:
             for day, parts in self._parts(survey).items():
                 by_day[day].append((survey, parts))
         found = {}
@@ -141,21 +140,14 @@ class No2(GriddedSource[No2Settings]):
                     files.path(survey.file)
                     with blaming(survey.file):
                         product = swath.product_group(files, survey.file)
-                        pixels = [swath.retrievals(product, lines, self.settings.min_qa) for lines in _runs(parts)]
-                    for lons, lats, columns in pixels:
-                        paint(canvas, self.grid, lons, lats, columns)
+                        lines = slice(parts[0], parts[-1] + swath.BLOCK)
+                        pixels = swath.retrievals(product, lines, self.settings.min_qa)
+                    paint(canvas, self.grid, *pixels)
                 else:
                     for plane in parts:
                         for piece in pieces(plane.band.geometry, self.grid, "average"):
                             piece.add(canvas, plane.values(files, piece))
         return Layers({"no2": canvas.mean()})
-
-
-def _runs(firsts: Sequence[int]) -> Iterator[slice]:
-    """Adjacent blocks as single slices of scan lines."""
-    starts = [first for first in firsts if first - swath.BLOCK not in firsts]
-    stops = [first + swath.BLOCK for first in firsts if first + swath.BLOCK not in firsts]
-    return map(slice, starts, stops)
 
 
 def _dated(band: Band, file: GriddedFile, overpass: int | None) -> tuple[Band, bool]:

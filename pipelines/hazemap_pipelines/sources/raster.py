@@ -2,7 +2,6 @@
 
 import logging
 import math
-from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
 
-from hazemap.periods import days_between, utc_window
+from hazemap.periods import Period, days_between, utc_window
 from hazemap_pipelines.sources.base import CLASSES, Delivery, Layers, Predictor, Survey
 from hazemap_pipelines.sources.exports import ZEROS_OR_GAPS, Sample, holds_classes
 from hazemap_pipelines.sources.files.access import GRIDDED_SUFFIXES, GriddedFile
@@ -75,17 +74,10 @@ class GeneralSettings(ScaledSettings):
 class _Dated(NamedTuple):
     plane: Plane
     time: int
-    period: str
+    period: str | None
     first: date
     cadence: int
     """Of a series that runs through the day, of which no step may be missing; otherwise 0."""
-
-
-class _DayPlanes(NamedTuple):
-    planes: list[Plane]
-    shared: bool
-    """Whether other days have the same planes."""
-    overpasses: bool
 
 
 def decodable(band: Band, variable: str, settings: ScaledSettings) -> Band:
@@ -147,7 +139,7 @@ class Raster(GriddedSource[GeneralSettings]):
     def _with_undeclared_fill(self, band: Band, file: GriddedFile) -> Band:
         """Earth Engine leaves masked pixels as 0, or as -9999 after the usual unmask(), without saying so."""
         probed = replace(band, valid=(max(_USUAL_FILLS) + 1, 1e36))
-        if (sample := Sample.of(file, probed)).may_hide_gaps(band):
+        if (sample := Sample(file, probed)).may_hide_gaps(band):
             if self.variable in _ZERO_IS_SUSPECT or sample.zero_stands_apart:
                 raise UnusableError(ZEROS_OR_GAPS)
             if band.integer:
@@ -198,9 +190,8 @@ class Raster(GriddedSource[GeneralSettings]):
     def deliveries(self, surveys: Sequence[Survey], days: Sequence[date]) -> dict[date, Delivery]:
         layers = [(survey, band, layer["period"]) for survey, band, layer in self.reaching(surveys)]
         if self.static or not any(period for *_, period in layers):
-            planes = [Plane(survey, band, band.steps[0]) for survey, band, _ in layers]
-            plan = _DayPlanes(planes, shared=not self.static, overpasses=False)
-            return dict.fromkeys(days, delivery((plane.survey for plane in planes), plan)) if planes else {}
+            plan = [_Dated(Plane(survey, band, band.steps[0]), 0, None, date.min, 0) for survey, band, _ in layers]
+            return dict.fromkeys(days, delivery((survey for survey, *_ in layers), plan)) if plan else {}
 
         by_day: dict[date, list[_Dated]] = defaultdict(list)
         for survey, band, period in (layer for layer in layers if layer[2]):
@@ -220,27 +211,21 @@ class Raster(GriddedSource[GeneralSettings]):
             begin, end = map(seconds_of, utc_window(day, self.timezone))
             cadence = 0 if self.settings.period not in (None, "day") else max(dated.cadence for dated in chosen)
             if not cadence or fills_window(sorted({dated.time for dated in chosen}), begin, end, cadence):
-                planes = [dated.plane for dated in chosen]
-                plan = _DayPlanes(
-                    planes, shared=newest < day, overpasses=all(dated.period == "moment" for dated in chosen)
-                )
-                partial = self.covered(plane.band for plane in planes) != whole
-                found[day] = delivery((plane.survey for plane in planes), plan, provisional=partial)
+                partial = self.covered(dated.plane.band for dated in chosen) != whole
+                found[day] = delivery((dated.plane.survey for dated in chosen), chosen, provisional=partial)
         return found
 
     def _span(self, time: int, spelled: str) -> tuple[date, date]:
         """The first and last day that a plane stands for."""
         first, period = self.local_day(time, is_moment=spelled == "moment"), self.settings.period or spelled
-        if period == "year":
-            return date(first.year, 1, 1), date(first.year, 12, 31)
-        if period == "month":
-            return first.replace(day=1), first.replace(day=monthrange(first.year, first.month)[1])
+        if longer := next((each for each in Period.around(first) if each.kind == period), None):
+            return longer.start, longer.end
         return first, first + timedelta(period - 1 if isinstance(period, int) else 0)
 
     def read(self, day: date, delivery: Delivery) -> Layers:
-        plan: _DayPlanes = delivery.plan
-        if not (plan.overpasses or self.settings.average_duplicates):
-            refuse_rivals(plan.planes, ", give each its own date, or set average_duplicates = true")
-        has_classes = any(plane.band.classes for plane in plan.planes)
+        planes = [dated.plane for dated in delivery.plan]
+        if not (self.settings.average_duplicates or all(dated.period == "moment" for dated in delivery.plan)):
+            refuse_rivals(planes, ", give each its own date, or set average_duplicates = true")
+        has_classes = any(plane.band.classes for plane in planes)
         method = self.settings.resampling or ("nearest" if has_classes else "cubic" if self.static else "bilinear")
-        return Layers({self.variable: mean_of(plan.planes, self.grid, method, keep=plan.shared)})
+        return Layers({self.variable: mean_of(planes, self.grid, method, keep=delivery.plan[0].first < day)})

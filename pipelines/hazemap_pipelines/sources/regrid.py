@@ -46,7 +46,7 @@ class Canvas:
             return np.where(self.inside, self.total / self.weight, np.float32(np.nan))
 
 
-class Window:
+class PixelWindow:
     """A part of a source's grid to read."""
 
     def __init__(self, rows: slice, columns: slice) -> None:
@@ -57,7 +57,7 @@ class Window:
         return window
 
 
-class Piece(Window, ABC):
+class Piece(PixelWindow, ABC):
     def add(self, canvas: Canvas, values: Field) -> None:
         valid = ~np.isnan(values)
         self.add_sums(canvas, np.where(valid, values, np.float32(0)), valid.astype(np.float32))

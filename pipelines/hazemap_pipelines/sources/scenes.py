@@ -16,10 +16,10 @@ from hazemap_pipelines.sources.files.access import Files, GriddedFile
 from hazemap_pipelines.sources.files.band import Band
 from hazemap_pipelines.sources.files.formats import GEOTIFF_SUFFIXES, HDF_SUFFIXES, NETCDF_SUFFIXES
 from hazemap_pipelines.sources.geometry import coverage
-from hazemap_pipelines.sources.gridded import GriddedSource, RasterSettings, layers_of, unpacked
+from hazemap_pipelines.sources.gridded import GriddedSource, RasterSettings, layers_of
 from hazemap_pipelines.sources.naming import DAY, LandProduct
 from hazemap_pipelines.sources.predictors import PREDICTORS
-from hazemap_pipelines.sources.regrid import Window
+from hazemap_pipelines.sources.regrid import PixelWindow
 
 LandSettingsT = TypeVar("LandSettingsT", bound=RasterSettings)
 
@@ -52,11 +52,13 @@ class LandScene:
         """Equal for all productions of a tile, whose corners differ by millimetres."""
         return tuple(round(degrees, 3) for degrees in self.band.geometry.bounds)
 
-    def stored(self, role: str, files: Files, steps: Sequence[int], window: Window) -> NDArray[Any]:
+    def stored(self, role: str, files: Files, steps: Sequence[int], window: PixelWindow) -> NDArray[Any]:
         survey, band = self.layers[role]
         return window.pick(files.stored(survey.file, band, steps, window.rows, window.columns))
 
-    def flags(self, role: str, files: Files, steps: Sequence[int], window: Window, absent: int) -> NDArray[np.uint16]:
+    def flags(
+        self, role: str, files: Files, steps: Sequence[int], window: PixelWindow, absent: int
+    ) -> NDArray[np.uint16]:
         """Quality flags as 16-bit words. A flag of 0 is a real one, whatever the file declares."""
         stored = self.stored(role, files, steps, window)
         if stored.dtype.kind == "u" and stored.dtype.itemsize <= 2 and not any(self.layers[role][1].fills):
@@ -79,7 +81,7 @@ class LandSource(GriddedSource[LandSettingsT]):
         return land.facts(self.family, file, land.recognised(self.family, self.settings, file))
 
     def variables(self, surveys: Sequence[Survey]) -> dict[str, Predictor]:
-        name, surveys = self.family.variable, unpacked(surveys)
+        name = self.family.variable
         if surveys and not any(layer["role"] == name for layer in layers_of(surveys)):
             raise InputError(
                 f"sources.{self.name}: no file, such as {surveys[0].file.location}, is named as "
@@ -91,7 +93,7 @@ class LandSource(GriddedSource[LandSettingsT]):
         """The scenes that reach the grid, with the layers of `roles`. Of several productions, the newest is kept."""
         paired: dict[tuple[Any, ...], dict[str, tuple[Survey, Band]]] = defaultdict(dict)
         described, flagged_apart = {}, set()
-        for survey in unpacked(surveys):
+        for survey in surveys:
             product, version, layers = (survey.facts[key] for key in ("product", "version", "layers"))
             if layers and not any(layer["role"] in self.family.encodings for layer in layers):
                 flagged_apart.add(product)

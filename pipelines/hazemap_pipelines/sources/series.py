@@ -23,21 +23,17 @@ Moment = tuple[Part, ...]
 """A variable at one time. It has several parts where files tile the region."""
 
 
-class _Origin(NamedTuple):
+class _Run(NamedTuple):
+    """Planes of one band, in order of time."""
+
     survey: Survey
     band: Band
     reach: int
     cadence: int
     preliminary: frozenset[int]
-
-
-class _Run(NamedTuple):
-    """Planes of one band, in order of time."""
-
-    origin: _Origin
-    times: list[int]
-    starts: list[int]
-    steps: list[int]
+    times: Sequence[int]
+    starts: Sequence[int]
+    steps: Sequence[int]
 
 
 class _Offer(NamedTuple):
@@ -63,17 +59,16 @@ class Series:
     def __init__(self, layers: Iterable[tuple[Survey, Band, int]], grid: Grid) -> None:
         """`layers` are bands with their files and cadences."""
         self._by_day: dict[int, list[_Run]] = defaultdict(list)
-        firsts, layers = [], list(layers)
+        firsts, layers = list[int](), list(layers)
         # Files that each hold one hour of every day are no daily means.
         daily = [time for _, band, cadence in layers if cadence == DAY for time in (band.times or ())[:2]]
         interleaved = min(cadence_of(daily) or DAY, DAY)
         for survey, band, own_cadence in layers:
             cadence = interleaved if own_cadence == DAY else own_cadence
             if band.times and (reach := coverage(band.geometry, grid)):
-                columns = [list(each) for each in (band.times, band.starts or band.times, band.steps)]
-                if columns[0] != sorted(columns[0]):
-                    columns = [list(each) for each in zip(*sorted(zip(*columns, strict=True)), strict=True)]
-                run = _Run(_Origin(survey, band.without_times(), reach, cadence, frozenset(band.preliminary)), *columns)
+                rows = sorted(zip(band.times, band.starts or band.times, band.steps, strict=True))
+                columns = zip(*rows, strict=True)
+                run = _Run(survey, band.without_times(), reach, cadence, frozenset(band.preliminary), *columns)
                 for day in range(run.times[0] // DAY, run.times[-1] // DAY + 1):
                     self._by_day[day].append(run)
                 firsts += run.times[:2]
@@ -83,9 +78,9 @@ class Series:
         """The planes in [begin, end)."""
         near = {id(run): run for day in range(begin // DAY, end // DAY + 1) for run in self._by_day.get(day, ())}
         runs = []
-        for origin, times, starts, steps in near.values():
-            if (first := bisect_left(times, begin)) < (stop := bisect_left(times, end)):
-                runs.append(_Run(origin, times[first:stop], starts[first:stop], steps[first:stop]))
+        for run in near.values():
+            if run.times[(part := slice(bisect_left(run.times, begin), bisect_left(run.times, end)))]:
+                runs.append(run._replace(times=run.times[part], starts=run.starts[part], steps=run.steps[part]))
         return Excerpt(runs, self.cadence)
 
 
@@ -98,7 +93,7 @@ class Excerpt:
 
     @property
     def surveys(self) -> list[Survey]:
-        return [run.origin.survey for run in self.runs]
+        return [run.survey for run in self.runs]
 
     def is_exactly(self, times: range, *, summed: bool) -> bool:
         """Whether it has each time once and nothing else, so that there is nothing to choose or subtract."""
@@ -111,19 +106,18 @@ class Excerpt:
     def _offers(self) -> dict[int, list[_Offer]]:
         """Final before preliminary before forecast, hours before daily means, then the later run and wider file."""
         offers = defaultdict(list)
-        for (survey, band, reach, cadence, preliminary), *columns in self.runs:
+        for survey, band, reach, cadence, preliminary, *columns in self.runs:
             for time, start, step in zip(*columns, strict=True):
                 rank = (0 if band.forecast else 1 if step in preliminary else 2), cadence < DAY
                 offers[time].append(_Offer(rank, start, reach, Plane(survey, band, step)))
-        widths = {run.origin.reach: run.origin.reach.bit_count() for run in self.runs}
         for rivals in (rivals for rivals in offers.values() if len(rivals) > 1):
-            rivals.sort(key=lambda offer: (offer.rank, offer.start, widths[offer.reach]), reverse=True)
+            rivals.sort(key=lambda offer: (offer.rank, offer.start, offer.reach.bit_count()), reverse=True)
         return dict(offers)
 
     def times(self, begin: int, end: int, cadence: int | None) -> list[int]:
         """Its times, or none if a step of [begin, end) is missing. Without a cadence, the files' own counts."""
         times = sorted({time for run in self.runs for time in run.times if not (cadence and time % cadence)})
-        cadence = cadence or max((run.origin.cadence or self.usual_cadence for run in self.runs), default=0)
+        cadence = cadence or max((run.cadence or self.usual_cadence for run in self.runs), default=0)
         return times if cadence <= DAY and fills_window(times, begin, end, cadence) else []
 
     def at(self, time: int) -> Moment:

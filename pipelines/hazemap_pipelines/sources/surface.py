@@ -51,7 +51,7 @@ class _Surface(GriddedSource[SurfaceSettingsT]):
 
     def read(self, day: date, delivery: Delivery) -> Layers:
         refuse_rivals(delivery.plan, "")
-        return Layers({self.variable: mean_of(delivery.plan, self.grid, self.method)})
+        return Layers({self.variable: mean_of(delivery.plan, self.grid, self.method, keep=True)})
 
 
 class Elevation(_Surface[ScaledSettings]):

@@ -17,8 +17,8 @@ from hazemap_pipelines.sources.base import Delivery, Field, Layers, Predictor, S
 from hazemap_pipelines.sources.files.access import Files, GriddedFile
 from hazemap_pipelines.sources.files.band import Band, UnusableError
 from hazemap_pipelines.sources.files.formats import GRIB_SUFFIXES, NETCDF_SUFFIXES
-from hazemap_pipelines.sources.gridded import GriddedSource, Plane, bands_of, delivery, layers_of, one_level, unpacked
-from hazemap_pipelines.sources.naming import DAY, HOUR, LandProduct, midnight, seconds_of, words
+from hazemap_pipelines.sources.gridded import GriddedSource, Plane, bands_of, delivery, layers_of, one_level
+from hazemap_pipelines.sources.naming import DAY, HOUR, LandProduct, has_word, midnight, seconds_of, words
 from hazemap_pipelines.sources.predictors import PREDICTORS, conversion
 from hazemap_pipelines.sources.regrid import Piece, mosaic, pieces, regridded
 from hazemap_pipelines.sources.series import Excerpt, Moment, Part, Series, cadence_of
@@ -132,8 +132,8 @@ class TimelineSource(GriddedSource[TimelineSettings]):
         return {"layers": layers, "held": [band.name for band in file.bands[:20]]}
 
     def examined(self, name: str, band: Band, file: GriddedFile) -> Band:
-        """An input's band, with when its totals start and whether it is a mere stand-in (`forecast`)."""
-        return replace(band, forecast=False)
+        """An input's band, with when its totals start. The days ahead that `fetch` brings are mere stand-ins."""
+        return replace(band, forecast=has_word("open_forecast", file.attributes.get("source", "")))
 
     def _usable(self, surveys: Sequence[Survey]) -> list[Recipe]:
         steps = defaultdict(set)
@@ -154,7 +154,6 @@ class TimelineSource(GriddedSource[TimelineSettings]):
         ]
 
     def variables(self, surveys: Sequence[Survey]) -> dict[str, Predictor]:
-        surveys = unpacked(surveys)
         usable = self._usable(surveys)
         if surveys and not usable:
             held = ", ".join(surveys[0].facts["held"]) or "no grid"

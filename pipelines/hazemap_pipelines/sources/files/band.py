@@ -115,13 +115,7 @@ class Container(Protocol):
         """The file's bands. `crs` replaces the file's own, in formats that may lack one."""
 
     def read(self, band: Band, steps: Sequence[int], rows: slice, columns: slice) -> NDArray[Any]:
-        """Stored numbers as (step, row, column)."""
-
-
-def selected(block: NDArray[Any], steps: Sequence[int]) -> NDArray[Any]:
-    """The planes `steps` of a block that runs from the first of them to the last."""
-    wanted = np.subtract(steps, min(steps))
-    return block if np.array_equal(wanted, np.arange(len(block))) else block[wanted]
+        """Stored numbers as (step, row, column). The orbits of a granule are asked for in their order."""
 
 
 def numbers(value: object) -> list[float]:

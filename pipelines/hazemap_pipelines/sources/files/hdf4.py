@@ -5,10 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hazemap_pipelines.sources.files import hdfeos
-from hazemap_pipelines.sources.files.band import Band, Contents, packing, selected, text
+from hazemap_pipelines.sources.files.band import Band, Contents, packing, text
 from hazemap_pipelines.sources.files.hdf4_elements import Elements
 
 
@@ -30,6 +31,7 @@ class Opened:
 
     def read(self, band: Band, steps: Sequence[int], rows: slice, columns: slice) -> NDArray[Any]:
         data = self._elements.data_set(band.name)
-        window = (slice(min(steps), max(steps) + 1), rows, columns)[-len(data.shape) :]
-        block = self._elements.read(data, window)
-        return selected(block.reshape(-1, rows.stop - rows.start, columns.stop - columns.start), steps)
+        if len(data.shape) == 2:
+            return self._elements.read(data, (rows, columns))[None]
+        block = self._elements.read(data, (slice(min(steps), max(steps) + 1), rows, columns))
+        return block if len(block) == len(steps) else block[np.subtract(steps, min(steps))]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hazemap_pipelines.sources.files import hdfeos, limits
-from hazemap_pipelines.sources.files.band import Band, Contents, UnusableError, numbers, packing, selected, text
+from hazemap_pipelines.sources.files.band import Band, Contents, UnusableError, numbers, packing, text
 from hazemap_pipelines.sources.geometry import Geometry
 
 _STRUCTURE = "HDFEOS INFORMATION/StructMetadata.0"
@@ -54,6 +54,4 @@ class Opened:
 
     def read(self, band: Band, steps: Sequence[int], rows: slice, columns: slice) -> NDArray[Any]:
         dataset = self._file[band.key]
-        if dataset.ndim == 2:
-            return np.asarray(dataset[rows, columns])[None]
-        return selected(dataset[min(steps) : max(steps) + 1, rows, columns], steps)
+        return np.asarray(dataset[rows, columns][None] if dataset.ndim == 2 else dataset[list(steps), rows, columns])

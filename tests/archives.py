@@ -41,7 +41,7 @@ def issue(store, description, issued, leads, skill=None):
             lead: stage(store, description, issued + timedelta(lead), values, "provisional", issued=issued)
             for lead, values in leads.items()
         }
-        writer.set_forecasts(writer.catalogue.forecasts | {issued: entries}, skill or {})
+        writer.amend(forecasts=writer.catalogue.forecasts | {issued: entries}, forecast_skill=skill or {})
 
 
 def publish(store, description, days, population=None, zones=None, error_model=None, applicability=None):
@@ -63,7 +63,7 @@ def publish(store, description, days, population=None, zones=None, error_model=N
             writer.set_assets(assets)
         writer.update_cube(date.max)
         update_zone_sums(writer)
-        writer.clean_up(grace_seconds=3600)
+        writer.clean_up(keep_days=1)
 
 
 def zone_mean(model, daily, days, weights, lon, lat):

@@ -28,8 +28,8 @@ _CODES = {name: code for code, name, *_ in LEADING}
 
 
 @dataclass(frozen=True)
-class Edition:
-    """One issue of an index's tables."""
+class Breakpoints:
+    """One edition of an index's tables."""
 
     classification: Classification
     limits: Mapping[str, Limits]
@@ -41,7 +41,7 @@ class Edition:
     start: date = date.min
 
     @classmethod
-    def of(cls, standard: str, levels: tuple[int, ...], **rest: Any) -> "Edition":
+    def of(cls, standard: str, levels: tuple[int, ...], **rest: Any) -> "Breakpoints":
         limits = {name: each.limits.get(standard, Limits(())) for name, each in POLLUTANTS.items()}
         return cls(
             STANDARDS[standard].daily, {name: each for name, each in limits.items() if each.daily}, levels, **rest
@@ -70,7 +70,7 @@ class Edition:
 @dataclass(frozen=True)
 class Index:
     title: str
-    editions: tuple[Edition, ...]
+    editions: tuple[Breakpoints, ...]
     """From the oldest. They share their pollutants, levels and colours."""
     caveat: str = ""
 
@@ -121,19 +121,19 @@ INDICES = {
     "china": Index(
         "China's AQI (HJ 633)",
         (
-            Edition.of("china-2012", _CHINA_LEVELS, rounds_up=True),
-            Edition.of("china-2026", _CHINA_LEVELS, rounds_up=True, start=date(2026, 3, 1)),
+            Breakpoints.of("china-2012", _CHINA_LEVELS, rounds_up=True),
+            Breakpoints.of("china-2026", _CHINA_LEVELS, rounds_up=True, start=date(2026, 3, 1)),
         ),
         "Ozone counts by its 8-hour mean alone.",
     ),
     "us-epa-2024": Index(
         "US AQI (2024)",
-        (Edition.of("us-epa-2024", (50, 100, 150, 200, 300, 500)),),
+        (Breakpoints.of("us-epa-2024", (50, 100, 150, 200, 300, 500)),),
         "Those of NO2, SO2, CO and 1-hour ozone need hourly or 8-hour values, and are left out.",
     ),
     "india": Index(
         "India's National AQI",
-        (Edition.of("india", (50, 100, 200, 300, 400, 500)),),
+        (Breakpoints.of("india", (50, 100, 200, 300, 400, 500)),),
         "That of CO needs 8-hour values, and is left out, as are NH3 and lead. Ozone counts by its 8-hour mean alone. "
         "An official index needs three pollutants, one of them PM.",
     ),

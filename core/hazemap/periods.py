@@ -1,6 +1,7 @@
 """Days, months, seasons and years in the region's local calendar."""
 
 import re
+from calendar import monthrange
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,12 +43,10 @@ class Period:
             if day:
                 return cls.of_day(date.fromisoformat(label))
             if month:
-                return cls._months(label, "month", date(int(year), int(month), 1), 1)
+                return cls._months(label, "month", int(year), int(month), 1)
             if season:  # DJF takes the previous December
-                return cls._months(
-                    label, "season", _add_months(date(int(year), 1, 1), 3 * SEASONS.index(season) - 1), 3
-                )
-            return cls._months(label, "year", date(int(year), 1, 1), 12)
+                return cls._months(label, "season", int(year), 3 * SEASONS.index(season) + 2, 3)
+            return cls._months(label, "year", int(year), 12, 12)
         except ValueError:
             raise problem from None
 
@@ -62,8 +61,10 @@ class Period:
         return cls.parse(day.isoformat()[:7]), cls.parse(season), cls.parse(f"{day.year:04}")
 
     @classmethod
-    def _months(cls, label: str, kind: PeriodKind, start: date, count: int) -> "Period":
-        return cls(label, kind, start, _add_months(start, count) - ONE_DAY)
+    def _months(cls, label: str, kind: PeriodKind, year: int, last_month: int, count: int) -> "Period":
+        end = date(year, last_month, monthrange(year, last_month)[1])
+        years_before, first_month = divmod(last_month - count, 12)
+        return cls(label, kind, date(year + years_before, first_month + 1, 1), end)
 
     @property
     def days(self) -> list[date]:
@@ -99,8 +100,3 @@ def utc_window(day: date, timezone: ZoneInfo) -> tuple[datetime, datetime]:
     """When a local day begins and ends, in UTC. It lasts 23 or 25 hours where clocks change."""
     begin, end = (datetime.combine(each, time(), timezone).astimezone(UTC) for each in (day, day + ONE_DAY))
     return begin, end
-
-
-def _add_months(first: date, count: int) -> date:
-    year, month = divmod(first.year * 12 + first.month - 1 + count, 12)
-    return date(year, month + 1, 1)

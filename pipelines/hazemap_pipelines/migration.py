@@ -6,7 +6,6 @@ Each function does nothing to what is up to date. The caller holds the writer's 
 import logging
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 
 from hazemap.archive import catalogue as archive
@@ -33,7 +32,7 @@ def migrate_archive(writer: ArchiveWriter) -> None:
         if key.endswith(".tif"):
             with suppress(DamagedError):
                 write_sums(writer.store, key)
-    writer.commit(replace(old, format_version=archive.FORMAT_VERSION, cube_start=None, pending=list(old.days)))
+    writer.amend(format_version=archive.FORMAT_VERSION, cube_start=None, pending=list(old.days))
 
 
 def migrate_models(models: ModelStore) -> None:

@@ -108,7 +108,7 @@ def test_replaced_revisions_last_for_the_grace_period(store):
     publish(store, SMALL, {DAY: 20})
     assert store.stat(first)
     with ArchiveWriter.locked(store) as writer:
-        writer.clean_up(grace_seconds=0)
+        writer.clean_up(keep_days=0)
     assert not store.stat(first)
     assert len(store.list_keys("days")) == 3 and len(store.list_keys("periods")) == 6
 
@@ -117,7 +117,7 @@ def test_a_revision_that_returns_is_not_cleaned_up(store):
     for value in (10, 20, 10):
         publish(store, SMALL, {DAY: value})
     with ArchiveWriter.locked(store) as writer:
-        writer.clean_up(grace_seconds=0)
+        writer.clean_up(keep_days=0)
     assert hazemap.open(store.location).map(DAY).pm25[0, 0] == 10
 
 

@@ -83,9 +83,8 @@ def test_a_forecast_is_no_part_of_latest_a_series_or_a_mean(store):
     publish(store, ended := replace(PM25, end=DAY), {DAY: 10})
     with ArchiveWriter.locked(store) as writer:
         issues = {DAY - timedelta(1): 70, DAY: 90}
-        writer.set_forecasts(
-            {day: {2: stage(store, PM25, day + timedelta(2), value, issued=day)} for day, value in issues.items()}
-        )
+        staged = {day: {2: stage(store, PM25, day + timedelta(2), value, issued=day)} for day, value in issues.items()}
+        writer.amend(forecasts=staged)
     publish(store, ended, {DAY: 12})
     archive = hazemap.open(store.location)
     assert [archive.map(period).pm25[0, 0] for period in ("latest", "2021-04", "forecast-2")] == [12, 12, 90]

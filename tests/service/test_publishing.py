@@ -64,7 +64,7 @@ def test_a_revision_changes_tile_etag_series_mean_and_cog_together(empty):
     assert client.get(str(old_cog.url)).content == old_cog.content
 
     with ArchiveWriter.locked(store) as writer:
-        writer.clean_up(grace_seconds=0)
+        writer.clean_up(keep_days=0)
     assert client.get(str(old_cog.url)).status_code == 404
 
 

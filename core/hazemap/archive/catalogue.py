@@ -1,12 +1,12 @@
 """The catalogue: which revision of each period is published. Replacing it is what publishes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
-from functools import cache, cached_property
-from typing import Annotated, Any, Literal
+from datetime import date, timedelta
+from functools import cached_property
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,10 +15,12 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 
 from hazemap.analysis.mean_intervals import ErrorModel
 from hazemap.aqi import INDICES
-from hazemap.archive.revisions import files_of, revision_of
+from hazemap.archive.description import Description
+from hazemap.archive.editions import DayEntry, Edition, Revision, Status
+from hazemap.archive.outlook import ForecastSkill, Outlooks, forecast_label, forecast_named
+from hazemap.archive.revisions import files_of
 from hazemap.archive.variables import (
     APPLICABILITY,
-    MAX_INPUT_BITS,
     PM25_PRODUCT,
     SHARD,
     Packed,
@@ -33,8 +35,9 @@ from hazemap.fingerprint import fingerprint
 from hazemap.grid import Grid
 from hazemap.integrity import damaged, seal, unseal
 from hazemap.periods import Period, parse_day
-from hazemap.project import STATIONS
 from hazemap.storage import Store
+
+__all__ = ["Catalogue", "DayEntry", "Description", "Edition", "ForecastSkill", "Status"]
 
 FORMAT_VERSION = 2
 CATALOGUE_KEY = "catalogue.json"
@@ -42,155 +45,15 @@ REVISION_KEY = r"((days|periods|forecasts)/\d{4}|assets)/[\w-]+\.[0-9a-f]{16}\.(
 """Both follow the product's folder."""
 
 LATEST = "latest"
-SYNTHETIC_NOTE = "Synthetic data: not measurements of any real place."
 
-_FORECAST = re.compile(r"(?:(\d{4}-\d\d-\d\d)-)?forecast-(\d{1,2})", re.ASCII)
 _TIMESTAMP = re.compile(r"(\S{8,10})[Tt ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?([Zz]|[-+ ]\d\d(:?\d\d)?)?")
 
-Status = Literal["provisional", "final", "forecast"]
-Revision = Annotated[str, Field(pattern=r"^\w*$")]
 Key = Annotated[str, Field(pattern=rf"^(\w+/)?{REVISION_KEY}$")]
-
-
-@dataclass(frozen=True)
-class Description:
-    """What all of an archive's files say about themselves."""
-
-    name: str
-    synthetic: bool
-    timezone: str
-    grid: Grid
-    input_bits: list[str]
-    """The source behind each bit of `inputs_missing`. It only grows, so old days keep their meaning."""
-    product: Product = PM25_PRODUCT
-    pollutants: list[str] = field(default_factory=lambda: [PM25_PRODUCT.name])
-    """Those of the project file. One may have no maps yet, and the archive may hold others from before."""
-    aqi: str | None = None
-    """The index that the project derives from them."""
-    end: date | None = None
-    """The last day of a project with a fixed period."""
-
-    def present_day(self) -> date:
-        """Today, but for a project that has ended the day after its last. Forecasts of earlier days are stale."""
-        today = datetime.now(ZoneInfo(self.timezone)).date()
-        return self.end + timedelta(1) if self.end and self.end < today else today
-
-    def with_inputs(self, names: Iterable[str]) -> "Description":
-        """Give each new source the next bit. When they run out, all further sources share the last."""
-        bits = list(dict.fromkeys([*self.input_bits, *names]))
-        return replace(self, input_bits=bits if len(bits) < MAX_INPUT_BITS else [*bits[: MAX_INPUT_BITS - 1], "others"])
-
-    def input_flag(self, name: str) -> int:
-        return 1 << (self.input_bits.index(name) if name in self.input_bits else MAX_INPUT_BITS - 1)
-
-    def attributes(self) -> dict[str, str]:
-        """Global metadata for any file made from the archive."""
-        attributes = {"title": self.name, "source": "hazemap", "timezone": self.timezone}
-        if self.synthetic:
-            attributes |= {"synthetic": "true", "comment": SYNTHETIC_NOTE}
-        return attributes
-
-
-@dataclass(frozen=True, slots=True)
-class DayEntry:
-    revision: Revision
-    status: Status
-    model: str
-    fingerprint: str
-    """Of the inputs and settings that made this revision."""
-    missing: list[str]
-    """Sources that delivered nothing for this day."""
-    intervals: bool
-    delivered: dict[str, str] = field(default_factory=dict)
-    """Whether each of the other sources gave its `final` product or a `provisional` one."""
-    station_hours: int = 0
-    """The valid hours behind the day's station means."""
-
-    @property
-    def without_readings(self) -> bool:
-        """Whether no monitor reported on the day itself, which makes its map much less certain."""
-        return STATIONS in self.missing
-
-
-@dataclass(frozen=True)
-class ForecastSkill:
-    """How the kept forecasts of one lead compare with the readings that have since arrived."""
-
-    days: int
-    readings: int
-    rmse: float
-    persistence_rmse: float
-    """Of the issue day's reading, taken as the forecast."""
-    coverage: float
-    """The share of readings within the 90% interval."""
-
-
-@dataclass(frozen=True)
-class Edition:
-    """One revision of a day, month, season, year or forecast. Its files never change."""
-
-    period: Period
-    revision: str
-    key: str
-    """Of its COG."""
-    variables: dict[str, Variable] = field(compare=False)
-    """The COG's bands."""
-    status: Status
-    """A longer period is provisional while any of its published days is."""
-    published_days: int
-    first_day: date
-    last_day: date
-    """The first and the last of its published days."""
-    days_without_readings: int
-    issued: date | None = None
-    """Only a forecast has one: the last day whose readings were used."""
-    applicability_key: str | None = field(default=None, compare=False)
-
-    @property
-    def lead(self) -> int | None:
-        return (self.period.start - self.issued).days if self.issued else None
-
-    @property
-    def applicability(self) -> "Edition":
-        """The area of applicability in this edition's place. It is the present model's, whatever the period."""
-        if not (key := self.applicability_key):
-            raise NotPublishedError("No area of applicability is published for these maps.")
-        variables = {APPLICABILITY.name: APPLICABILITY}
-        return replace(self, revision=revision_of(key), key=key, variables=variables)
-
-    @property
-    def complete(self) -> bool:
-        return self.published_days == (self.period.end - self.period.start).days + 1
-
-    def has(self, variable: str) -> bool:
-        """A joint edition of a day also lists the variables of pollutants that lack the day."""
-        return variable in self.variables
-
-    def part_with(self, variable: str) -> "Edition":
-        """The edition whose days are behind a variable. Only a joint edition has other parts."""
-        return self
-
-    def attributes(self) -> dict[str, Any]:
-        """What any answer or file of this period says about it."""
-        names = "revision", "status", "published_days", "complete", "days_without_readings"
-        forecast = {"issued": str(self.issued), "lead": self.lead} if self.issued else {}
-        return {"period": self.period.label, **{name: getattr(self, name) for name in names}, **forecast}
-
-
-def forecast_named(period: object) -> tuple[int, date | None] | None:
-    """The lead and issue day in `forecast-2` or `2021-04-13-forecast-2`. None for any other period."""
-    if not (match := _FORECAST.fullmatch(str(period).strip().lower())):
-        return None
-    return int(match[2]), Period.parse(match[1]).start if match[1] else None
-
-
-def forecast_label(issued: date, lead: int) -> str:
-    return f"{issued}-lead{lead}"
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
-class Catalogue:
+class Catalogue(Outlooks):
     """One consistent state of a pollutant's maps. Never change one in place: readers share it."""
 
     description: Description
@@ -259,11 +122,11 @@ class Catalogue:
 
     @property
     def first_day(self) -> date:
-        return self._end_day(iter(self.days))
+        return next(iter(self._published))
 
     @property
     def last_day(self) -> date:
-        return self._end_day(reversed(self.days))
+        return next(reversed(self._published))
 
     @cached_property
     def days_without_readings(self) -> frozenset[date]:
@@ -311,33 +174,6 @@ class Catalogue:
             self._editions[label := named.label] = self._find(named)
         return self._editions[label]
 
-    def forecast(self, lead: int, issued: date | None = None) -> Edition:
-        """The forecast for `lead` days after an issue day. That of the newest issue is refused once its day is past."""
-        if not issued:
-            issued = self._newest_issue()
-            if lead in self.forecasts[issued] and lead not in self._current_leads(issued):
-                raise self._stale(issued, lead)
-        if lead not in self.forecasts.get(issued, ()):
-            raise NotPublishedError(f"No forecast with lead {lead} was issued on {issued}.")
-        return self.outlook(issued).edition(issued + timedelta(lead))
-
-    def outlook(self, issued: date | None = None) -> "Catalogue":
-        """A catalogue whose days are the forecasts of an issue. By default, the newest's that are not stale."""
-        if issued:
-            return self._outlook(issued, tuple(self.forecasts.get(issued, ())))
-        if not (leads := self._current_leads(issued := self._newest_issue())):
-            raise self._stale(issued, max(self.forecasts[issued]))
-        return self._outlook(issued, leads)
-
-    def spanning(self, start: str | date | None, end: str | date | None) -> tuple["Catalogue", Any, Any]:
-        """This and the same two ends or, if they name forecasts, their outlook and their days."""
-        if not (named := [each for each in map(forecast_named, (start, end)) if each]):
-            return self, start, end
-        if len(named) < bool(start) + bool(end) or named[0][1] != named[-1][1]:
-            raise SettingError(f"{start} and {end} must both be estimates, or both forecasts of one issue.")
-        first, last = (self.edition(each).period.start if each else None for each in (start, end))
-        return self.outlook(named[0][1]), first, last
-
     def keys(self, days: Iterable[date] | None = None) -> set[str]:
         """The files that this state refers to. `days` narrows those that belong to days."""
         chosen = self.days if days is None else self.days.keys() & days
@@ -374,7 +210,7 @@ class Catalogue:
         try:
             stored = unseal(store.read(key), "format_version")
             check_format(f"The archive {store.location}", stored["format_version"], FORMAT_VERSION)
-            catalogue = _schema().validate_python({"days": None} | stored)  # without days it is not merely empty
+            catalogue = _SCHEMA.validate_python({"days": None} | stored)  # without days it is not merely empty
             catalogue._check(product)
             return catalogue
         except FileNotFoundError:
@@ -407,6 +243,12 @@ class Catalogue:
         except (KeyError, ValueError, OSError):
             raise ValueError(f"its time zone, {self.description.timezone!r}, is unknown here") from None
 
+    @property
+    def _published(self) -> dict[date, DayEntry]:
+        if not self.days:
+            raise NotPublishedError("Nothing is published yet. Run `hazemap run`.")
+        return self.days
+
     @cached_property
     def _editions(self) -> dict[str, Edition]:
         return {}
@@ -426,22 +268,6 @@ class Catalogue:
             self._outlooks[issued, leads] = outlook
         return self._outlooks[issued, leads]
 
-    def _newest_issue(self) -> date:
-        if not (issues := [issued for issued, leads in self.forecasts.items() if leads]):
-            raise NotPublishedError("No forecast is published. Set [forecast] days in hazemap.toml, and run again.")
-        return max(issues)
-
-    def _current_leads(self, issued: date) -> tuple[int, ...]:
-        passed = (self.description.present_day() - issued).days
-        return tuple(lead for lead in self.forecasts[issued] if lead >= passed)
-
-    @staticmethod
-    def _stale(issued: date, lead: int) -> NotPublishedError:
-        return NotPublishedError(
-            f"The newest forecast-{lead} was for {issued + timedelta(lead)}, which is past. "
-            f"It is kept as the period {issued}-forecast-{lead}."
-        )
-
     def _find(self, period: Period) -> Edition:
         days = [day for day in period.days if day in self.days]
         entries = [self.days[day] for day in days]
@@ -459,12 +285,6 @@ class Catalogue:
         key = self.product.cog_key(period.label, revision)
         behind = len(days), days[0], days[-1], without_readings
         return Edition(period, revision, key, variables, status, *behind, None, self.assets.get(APPLICABILITY.name))
-
-    @staticmethod
-    def _end_day(days: Iterator[date]) -> date:
-        if day := next(days, None):
-            return day
-        raise NotPublishedError("Nothing is published yet. Run `hazemap run`.")
 
 
 class _Outlook(Catalogue):
@@ -506,6 +326,4 @@ class Block:
         return self.catalogue.variables[name].unpack(self.stored[name])
 
 
-@cache
-def _schema() -> TypeAdapter[Catalogue]:
-    return TypeAdapter(Catalogue)
+_SCHEMA = TypeAdapter(Catalogue)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def exclusive(store: Store, lease_seconds: float = LEASE_SECONDS) -> Iterator[Callable[[], None]]:
     """Hold the writer's lock, or raise `LockedError`. Yields a check that raises once the lock is lost."""
     if store.remote:
-        with _Lease(store, lease_seconds).held() as check:
+        with _leased(store, lease_seconds) as check:
             yield check
         return
     from filelock import FileLock, Timeout
@@ -55,55 +55,47 @@ def exclusive_if_writable(store: Store) -> Iterator[None]:
         yield
 
 
-class _Lease:
-    def __init__(self, store: Store, seconds: float) -> None:
-        self.store = store
-        self.seconds = seconds
-        self.holder = f"process {os.getpid()} on {socket.gethostname()}"
-        self.version: str | None = None
-        self.renewing = threading.Lock()
+@contextmanager
+def _leased(store: Store, seconds: float) -> Iterator[Callable[[], None]]:
+    holder, version = f"process {os.getpid()} on {socket.gethostname()}", None
+    renewing, finished = threading.Lock(), threading.Event()
 
-    @contextmanager
-    def held(self) -> Iterator[Callable[[], None]]:
-        if existing := self.store.stat(LOCK_KEY):
-            # A folder that was copied here brings its file lock, which is empty.
-            lease = orjson.loads(self.store.read(LOCK_KEY)) if existing.size else {"expires": 0}
-            if (left := lease["expires"] - time.time()) > 0:
-                raise LockedError(
-                    f"Another run ({lease['holder']}) is writing to {self.store.location}. "
-                    f"If it has died, its lease ends in {left:.0f} s."
-                )
-            self.version = existing.version
-        self.renew()
-        # Some stores ignore the condition instead of refusing it. This write must fail, as the lease is there.
-        if self.store.write_if_unchanged(LOCK_KEY, b"", None):
-            raise self.store.without_conditional_writes()
-        finished = threading.Event()
-        heartbeat = threading.Thread(target=self._keep_alive, args=[finished], daemon=True)
-        heartbeat.start()
-        try:
-            yield self.renew
-        finally:
-            finished.set()
-            heartbeat.join()
-            with suppress(StoreError, OSError):  # it expires by itself
-                self._write(expires=0)
+    def renew(seconds: float = seconds) -> None:
+        nonlocal version
+        content = orjson.dumps({"holder": holder, "expires": seconds and time.time() + seconds, "nonce": uuid.uuid4()})
+        with renewing:
+            if not (written := store.write_if_unchanged(LOCK_KEY, content, version)):
+                raise LockedError(f"Another run has taken over {store.location}. Try again when it has finished.")
+            version = written
 
-    def renew(self) -> None:
-        self._write(time.time() + self.seconds)
-
-    def _write(self, expires: float) -> None:
-        content = orjson.dumps({"holder": self.holder, "expires": expires, "nonce": uuid.uuid4()})
-        with self.renewing:
-            if not (version := self.store.write_if_unchanged(LOCK_KEY, content, self.version)):
-                raise LockedError(f"Another run has taken over {self.store.location}. Try again when it has finished.")
-            self.version = version
-
-    def _keep_alive(self, finished: threading.Event) -> None:
-        while not finished.wait(self.seconds / 4):
+    def keep_alive() -> None:
+        while not finished.wait(seconds / 4):
             try:
-                self.renew()
+                renew()
             except LockedError:
                 return
             except (StoreError, OSError) as error:
-                log.warning("The lease on %s was not renewed: %s", self.store.location, error)
+                log.warning("The lease on %s was not renewed: %s", store.location, error)
+
+    if existing := store.stat(LOCK_KEY):
+        # A folder that was copied here brings its file lock, which is empty.
+        lease = orjson.loads(store.read(LOCK_KEY)) if existing.size else {"expires": 0}
+        if (left := lease["expires"] - time.time()) > 0:
+            raise LockedError(
+                f"Another run ({lease['holder']}) is writing to {store.location}. "
+                f"If it has died, its lease ends in {left:.0f} s."
+            )
+        version = existing.version
+    renew()
+    # Some stores ignore the condition instead of refusing it. This write must fail, as the lease is there.
+    if store.write_if_unchanged(LOCK_KEY, b"", None):
+        raise store.without_conditional_writes()
+    heartbeat = threading.Thread(target=keep_alive, daemon=True)
+    heartbeat.start()
+    try:
+        yield renew
+    finally:
+        finished.set()
+        heartbeat.join()
+        with suppress(StoreError, OSError):  # it expires by itself
+            renew(0)

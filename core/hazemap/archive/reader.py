@@ -18,10 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from hazemap.analysis.exceedance import exceedances_among
 from hazemap.analysis.mean_intervals import bounded_names
 from hazemap.analysis.series_means import By, daily_variables, series_means
-from hazemap.archive.catalogue import CATALOGUE_KEY, LATEST, Block, Catalogue, Edition, forecast_named
+from hazemap.archive.catalogue import CATALOGUE_KEY, LATEST, Block, Catalogue, Edition
 from hazemap.archive.cog import TILE_SIZE, overview_shape, read_bands
 from hazemap.archive.cube import SeriesCube, chunks_around, slabs_of
 from hazemap.archive.joint import AQI, AQI_POLLUTANT, JointCatalogue, JointEdition, joined, subject_of, subjects_in
+from hazemap.archive.outlook import forecast_named
 from hazemap.archive.revisions import read_record, read_whole, sibling
 from hazemap.archive.variables import APPLICABILITY, NODATA, SHARD, Packed, Product, Values, band_numbers, day_variables
 from hazemap.errors import DamagedError, HazemapError, NotPublishedError, SettingError

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
-from hazemap.archive.catalogue import Catalogue, forecast_label
+from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.cube import SeriesCube
+from hazemap.archive.outlook import forecast_label
 from hazemap.archive.revisions import SUMS_SUFFIX, check_file, sibling, write_revision, write_sums
 from hazemap.archive.variables import NODATA, day_variables
 from hazemap.archive.writer import ArchiveWriter, encode_day
@@ -69,9 +69,7 @@ def repair(writer: ArchiveWriter, damage: Collection[str]) -> set[date]:
                 pending.update(old.slab_days(start, slab))
     made_from = "" if labels_among(old, damage, "assets") else old.assets_fingerprint
     sums = {slab: key for slab, key in old.zone_sums.items() if key not in damage}
-    new = replace(old, forecasts=forecasts, pending=sorted(pending), assets_fingerprint=made_from, zone_sums=sums)
-    if new != old:
-        writer.commit(new)
+    writer.amend(forecasts=forecasts, pending=sorted(pending), assets_fingerprint=made_from, zone_sums=sums)
     return days
 
 

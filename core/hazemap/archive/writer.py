@@ -13,25 +13,18 @@ from typing import Any, Protocol, TypeVar
 
 import orjson
 
-from hazemap.archive.catalogue import (
-    CATALOGUE_KEY,
-    REVISION_KEY,
-    Catalogue,
-    DayEntry,
-    Description,
-    ForecastSkill,
-    forecast_label,
-)
+from hazemap.archive.catalogue import CATALOGUE_KEY, REVISION_KEY, Catalogue, DayEntry, Description
 from hazemap.archive.cog import encode_cog, is_large, strips_of
 from hazemap.archive.cube import SeriesCube
 from hazemap.archive.lock import exclusive
 from hazemap.archive.means import MeanTask
+from hazemap.archive.outlook import forecast_label
 from hazemap.archive.revisions import write_revision
 from hazemap.archive.variables import SHARD, Packed, Product, day_variables, period_variables
 from hazemap.errors import DamagedError, StoreError
 from hazemap.fingerprint import fingerprint
 from hazemap.integrity import restore, write_twice
-from hazemap.periods import Period
+from hazemap.periods import ONE_DAY, Period
 from hazemap.pollutants import PM25, Pollutant
 from hazemap.storage import LEFTOVER_KEY, Store
 
@@ -154,19 +147,8 @@ class ArchiveWriter:
 
     def set_error_model(self, model: str, fields: dict[str, float] | None) -> None:
         """Call this before a model's first day is published, so that means of its days get intervals."""
-        if fields and model not in (known := self.catalogue.error_models):
-            self.commit(replace(self.catalogue, error_models=known | {model: fields}))
-
-    def set_forecasts(
-        self, forecasts: dict[date, dict[int, DayEntry]], skill: dict[int, ForecastSkill] | None = None
-    ) -> None:
-        """Make staged forecasts visible, by issue day and lead. Those that are left out are retired."""
-        self.commit(replace(self.catalogue, forecasts=forecasts, forecast_skill=skill or {}))
-
-    def set_rejected(self, reasons: dict[date, str]) -> None:
-        """Record which days are held back, and why. Their earlier revisions stay published."""
-        if reasons != self.catalogue.rejected:
-            self.commit(replace(self.catalogue, rejected=reasons))
+        if fields:
+            self.amend(error_models={model: fields} | self.catalogue.error_models)
 
     def set_assets(self, files: Mapping[str, tuple[str, bytes]], made_from: str = "") -> None:
         """Replace the layers that belong to no day. Each is a file suffix and its content."""
@@ -175,7 +157,7 @@ class ArchiveWriter:
         self.begin_staging()
         for name, key in keys.items():
             write_revision(self.store, key, files[name][1])
-        self.commit(replace(self.catalogue, assets=keys, assets_fingerprint=made_from))
+        self.amend(assets=keys, assets_fingerprint=made_from)
 
     def cube_start(self, first_day: date, preferred: date) -> date:
         """Where the cube's time axis will begin once `first_day` is published."""
@@ -190,7 +172,7 @@ class ArchiveWriter:
         start = catalogue.cube_start
         if start and (start > catalogue.first_day or not SeriesCube(self.store, catalogue).exists()):
             start = None  # its time axis begins too late, or someone deleted it
-            self.commit(replace(catalogue, cube_start=None, cube_stamps={}, pending=list(catalogue.days)))
+            self.amend(cube_start=None, cube_stamps={}, pending=list(catalogue.days))
         if not self.catalogue.pending:
             return
         self._check_lock()
@@ -203,13 +185,12 @@ class ArchiveWriter:
         cube.write_metadata(start)
         written = self.catalogue.next_stamps(start)
         pending = sorted(day for day in self.lost if (day - start).days // SHARD[0] in written)
-        stamps = self.catalogue.cube_stamps | written
-        self.commit(replace(self.catalogue, pending=pending, cube_start=start, cube_stamps=stamps))
+        self.amend(pending=pending, cube_start=start, cube_stamps=self.catalogue.cube_stamps | written)
 
-    def clean_up(self, grace_seconds: float) -> None:
-        """Delete revisions replaced longer ago than the grace period, and what interrupted runs left behind."""
+    def clean_up(self, keep_days: float) -> None:
+        """Delete revisions replaced more than `keep_days` ago, and what interrupted runs left behind."""
         retired = self.catalogue.retired
-        kept = {key: when for key, when in retired.items() if when + grace_seconds > time.time()}
+        kept = {key: when for key, when in retired.items() if when + keep_days * ONE_DAY.total_seconds() > time.time()}
         doomed = retired.keys() - kept.keys()
         if self._interrupted:
             wanted = self.catalogue.keys() | kept.keys()
@@ -219,8 +200,7 @@ class ArchiveWriter:
         self._check_lock()
         for key in doomed:
             self.store.delete(key)
-        if kept != retired:
-            self.commit(replace(self.catalogue, retired=kept))
+        self.amend(retired=kept)
         if self._begun or self._interrupted:
             self.store.delete(self._unfinished)
             self._begun = self._interrupted = False
@@ -262,6 +242,11 @@ class ArchiveWriter:
         for key in set(keys.values()):
             self.store.delete(key)
         return revisions
+
+    def amend(self, **fields: Any) -> None:
+        """Commit these values of the catalogue's fields, unless it has them already."""
+        if (new := replace(self.catalogue, **fields)) != self.catalogue:
+            self.commit(new)
 
     def commit(self, new: Catalogue) -> None:
         """Replace the catalogue. The files that it names must be in place."""

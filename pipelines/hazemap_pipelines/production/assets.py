@@ -1,17 +1,19 @@
 """The archive's layers that belong to no day: named zones, population and the area of applicability."""
 
+from collections.abc import Iterator
 from datetime import date
 
 import orjson
 
 from hazemap.archive.catalogue import Catalogue
+from hazemap.archive.cog import encode_cog
 from hazemap.archive.variables import APPLICABILITY, POPULATION
 from hazemap.archive.writer import ArchiveWriter
 from hazemap.fingerprint import fingerprint
 from hazemap.project import Project
+from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.state import CubeState
 from hazemap_pipelines.production.inputs import Inputs, vector_fingerprint
-from hazemap_pipelines.production.plan import holds_model
 from hazemap_pipelines.workers import Workers
 
 
@@ -23,9 +25,7 @@ def update_assets(inputs: Inputs, writer: ArchiveWriter, workers: Workers) -> No
     lost = day and inputs.features.header and POPULATION.name in inputs.features.header.lost_on(day)
     made_from = fingerprint(outlines, people, *(catalogue.days[newest].model for newest in list(catalogue.days)[-1:]))
     if made_from != catalogue.assets_fingerprint and not lost:
-        writer.set_assets(
-            _make_assets(project, catalogue, day) | _applicability(project, catalogue, workers), made_from
-        )
+        writer.set_assets(dict(_make_assets(project, catalogue, day, workers)), made_from)
 
 
 def _newest_population(features: CubeState, catalogue: Catalogue) -> tuple[date, str] | tuple[None, None]:
@@ -37,29 +37,20 @@ def _newest_population(features: CubeState, catalogue: Catalogue) -> tuple[date,
     return None, None
 
 
-def _make_assets(project: Project, catalogue: Catalogue, population_day: date | None) -> dict[str, tuple[str, bytes]]:
-    """The suffix and content of each asset."""
-    from hazemap.archive.cog import encode_cog
-    from hazemap_pipelines.features.cube import FeatureCube
+def _make_assets(
+    project: Project, catalogue: Catalogue, population_day: date | None, workers: Workers
+) -> Iterator[tuple[str, tuple[str, bytes]]]:
+    """Each asset's name, with its suffix and content. The area of applicability is that of the newest map's model."""
+    from hazemap_pipelines.production.applicability import applicability_of
 
-    assets = {}
     if zones := project.read_zones():
         features = [
             {"type": "Feature", "properties": {"name": name}, "geometry": outline.__geo_interface__}
             for name, outline in zones.items()
         ]
-        assets["zones"] = ".geojson", orjson.dumps({"type": "FeatureCollection", "features": features})
+        yield "zones", (".geojson", orjson.dumps({"type": "FeatureCollection", "features": features}))
     if population_day:
         density = FeatureCube.open(project).read(population_day, [POPULATION.name])[POPULATION.name]
-        assets["population"] = ".tif", encode_cog(catalogue.description, {POPULATION: density}, {})
-    return assets
-
-
-def _applicability(project: Project, catalogue: Catalogue, workers: Workers) -> dict[str, tuple[str, bytes]]:
-    """That of the model that made the newest map, if it knows its own."""
-    from hazemap_pipelines.production.applicability import encode_applicability
-
-    if not catalogue.days or not holds_model(project, name := catalogue.days[catalogue.last_day].model):
-        return {}
-    image = encode_applicability(project, catalogue, name, workers)
-    return {APPLICABILITY.name: (".tif", image)} if image else {}
+        yield POPULATION.name, (".tif", encode_cog(catalogue.description, {POPULATION: density}, {}))
+    if catalogue.days and (codes := applicability_of(project, catalogue, workers)) is not None:
+        yield APPLICABILITY.name, (".tif", encode_cog(catalogue.description, {APPLICABILITY: codes}, {}))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from statistics import median
 from typing import TYPE_CHECKING
@@ -53,11 +53,11 @@ class Forecasts:
     def issue(self, pollutant: Pollutant, writer: ArchiveWriter) -> date | None:
         """Publish the pollutant's forecast if one is due, and return its issue day."""
         project, published = self._project.select(pollutant.name), writer.catalogue.forecasts
-        settings, grace = project.settings.forecast, timedelta(project.settings.production.keep_revisions_days)
+        settings, keep_days = project.settings.forecast, project.settings.production.keep_revisions_days
         if not settings.days:
             if published:
-                writer.set_forecasts({})
-                writer.clean_up(grace.total_seconds())
+                writer.amend(forecasts={}, forecast_skill={})
+                writer.clean_up(keep_days)
             return None
         fewest = _FEWEST_DAYS + settings.days
         issued = last_full_day(self._stations[pollutant], project.settings.period.start, self._last_day, fewest)
@@ -80,6 +80,6 @@ class Forecasts:
 
         kept = {day: leads for day, leads in published.items() if 0 < (issued - day).days < settings.keep_days}
         entries, skill = stage_forecast(project, self._layers, writer, issued, entry, kept, late=late)
-        writer.set_forecasts(kept | ({issued: entries} if entries else {}), skill)
-        writer.clean_up(grace.total_seconds())
+        writer.amend(forecasts=kept | ({issued: entries} if entries else {}), forecast_skill=skill)
+        writer.clean_up(keep_days)
         return issued if entries else None

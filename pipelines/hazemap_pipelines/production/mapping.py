@@ -50,15 +50,6 @@ class _WindowJob(NamedTuple):
     """The region's mask in the window, packed because it travels with every task."""
 
 
-class _Part(NamedTuple):
-    """A window's bands, which wait in the archive for the day's others."""
-
-    window: Window
-    key: str = ""
-    has_interval: bool = False
-    problem: str = ""
-
-
 @dataclass(frozen=True)
 class DayMapper:
     pollutant: Pollutant
@@ -79,38 +70,40 @@ class DayMapper:
         tasks = [_WindowJob(job, *each) for each in masks for job in jobs]
         if len(windows) == 1:
             return dict(workers.map(self._map_and_stage, tasks, label))
-        parts = defaultdict(list)
-        for day, part in workers.map(self._map_and_park, tasks, label):
-            parts[day].append(part)
-        done = dict(workers.map(self._gather_and_stage, [(job, parts[job.day]) for job in jobs], "Writing the maps"))
-        for key in {part.key for own in parts.values() for part in own if part.key}:
+        parked, done = defaultdict[date, list[tuple[Window, str]]](list), dict[date, DayEntry | str]()
+        for day, window, key in workers.map(self._map_and_park, tasks, label):
+            if isinstance(key, OutOfRangeError):
+                done[day] = max(str(key), str(done.get(day, "")))  # the same in whichever order windows finish
+            else:
+                parked[day].append((window, key))
+        whole = [(job, parked[job.day]) for job in jobs if job.day not in done]
+        done.update(workers.map(self._gather_and_stage, whole, "Writing the maps"))
+        for key in {key for own in parked.values() for _, key in own}:
             self.archive.delete(key)
         return done
 
     def _map_and_stage(self, task: _WindowJob) -> tuple[date, DayEntry | str]:
         try:
-            return task.job.day, self._stage(task.job, *self._map_window(task))
+            return task.job.day, self._stage(task.job, self._map_window(task))
         except OutOfRangeError as error:
             return task.job.day, str(error)
 
-    def _map_and_park(self, task: _WindowJob) -> tuple[date, _Part]:
+    def _map_and_park(self, task: _WindowJob) -> tuple[date, Window, str | OutOfRangeError]:
+        """The window's bands wait in the archive for the day's others."""
         try:
-            bands, has_interval = self._map_window(task)
+            return task.job.day, task.window, park(self.archive, self._map_window(task))
         except OutOfRangeError as error:
-            return task.job.day, _Part(task.window, problem=str(error))
-        return task.job.day, _Part(task.window, park(self.archive, bands), has_interval)
+            return task.job.day, task.window, error
 
-    def _gather_and_stage(self, task: tuple[DayJob, Sequence[_Part]]) -> tuple[date, DayEntry | str]:
-        job, parts = task
-        if problem := max(part.problem for part in parts):
-            return job.day, problem
+    def _gather_and_stage(self, task: tuple[DayJob, Sequence[tuple[Window, str]]]) -> tuple[date, DayEntry | str]:
+        job, parked = task
         bands = np.full((len(day_variables(self.description.product)), *self.cube.grid.shape), NODATA, np.uint16)
-        for part in parts:
-            bands[:, *part.window] = unpark(self.archive, part.key, bands.dtype, part.window)
-        return job.day, self._stage(job, bands, any(part.has_interval for part in parts))
+        for window, key in parked:
+            bands[:, *window] = unpark(self.archive, key, bands.dtype, window)
+        return job.day, self._stage(job, bands)
 
-    def _map_window(self, task: _WindowJob) -> tuple[Packed, bool]:
-        """A day's bands, and whether the model gave an interval. Raises `OutOfRangeError`."""
+    def _map_window(self, task: _WindowJob) -> Packed:
+        """A day's bands. Raises `OutOfRangeError`."""
         job, window, mask_bits = task
         grid, model = self.cube.grid.window(*window), load_model(self.models, job.entry.model).model
         mask = np.unpackbits(mask_bits, count=grid.width * grid.height).reshape(grid.shape).view(np.bool_)
@@ -130,9 +123,9 @@ class DayMapper:
             for name in names:
                 inputs_missing |= np.isnan(fields[name]) * np.uint16(self.description.input_flag(source))
         np.copyto(bands, NODATA, where=~mask)
-        return bands, estimate.lower is not None
+        return bands
 
-    def _stage(self, job: DayJob, stored: Packed, has_interval: bool) -> DayEntry | str:
+    def _stage(self, job: DayJob, stored: Packed) -> DayEntry | str:
         trained, variables = load_model(self.models, job.entry.model), day_variables(self.description.product)
         today = job.monitors[job.monitors["date"] == pd.Timestamp(job.day)]
         today = pd.concat(trained.model.screened(today), axis=1)
@@ -150,7 +143,7 @@ class DayMapper:
         stations = [each | {"name": self.monitor_names.get(each["station"])} for each in stations]
         details = {"model": job.entry.model, "inputs": job.inputs, "stations": stations}
         revision = stage_day(self.archive, self.description, job.day, bands, details)
-        return as_mapped(job.entry, revision, has_interval, no_readings)
+        return as_mapped(job.entry, revision, bool(bands[f"{own}_lower"].min() < NODATA), no_readings)
 
 
 @lru_cache(maxsize=2)

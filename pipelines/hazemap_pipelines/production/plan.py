@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cache
+from typing import Any
 
 from hazemap.archive.catalogue import DayEntry
 from hazemap.errors import StoreError
@@ -59,7 +60,7 @@ def plan_days(
         # A final day keeps its model, even when a corrected input has it mapped again.
         keeps_model = old is not None and old.status == "final" and not reprocess
         model = old.model if old and keeps_model and is_stored(old.model) else current_model
-        context = [day + timedelta(offset) for offset in sorted({0, *card_of(model)["context_days"]})]
+        context = context_of(day, card_of(model))
         new = DayEntry(
             revision="",
             status="final" if keeps_model or inputs.are_final(day) else "provisional",
@@ -86,6 +87,11 @@ def plan_days(
         else:
             plan.without_inputs.append(day)
     return plan
+
+
+def context_of(day: date, card: Mapping[str, Any]) -> list[date]:
+    """The days whose readings a model uses for a day's map."""
+    return [day + timedelta(offset) for offset in sorted({0, *card["context_days"]})]
 
 
 def as_mapped(entry: DayEntry, revision: str, intervals: bool, without_readings: bool) -> DayEntry:

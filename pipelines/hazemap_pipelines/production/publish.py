@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date
 from itertools import groupby
 
 from hazemap.archive.catalogue import Catalogue, DayEntry, Description
@@ -21,10 +21,9 @@ from hazemap_pipelines.migration import migrate_archive
 from hazemap_pipelines.models.store import ModelStore
 from hazemap_pipelines.production.assets import update_assets
 from hazemap_pipelines.production.inputs import Inputs
-from hazemap_pipelines.production.plan import MapPlan, holds_model, plan_days
+from hazemap_pipelines.production.plan import MapPlan, context_of, holds_model, plan_days
 from hazemap_pipelines.production.pollutants import EachPollutant, merged
 from hazemap_pipelines.production.repair import hold_back
-from hazemap_pipelines.production.settled import SettledMonths
 from hazemap_pipelines.production.writers import Writers, writing
 from hazemap_pipelines.production.zone_sums import update_zone_sums
 from hazemap_pipelines.workers import Workers
@@ -96,31 +95,28 @@ def _publish(
     if not (model := ModelStore(project.models_store).current()):
         raise SettingError("The project has no model yet. Run `hazemap train`.")
     description, published = _description(inputs, writer), writer.catalogue.days if writer.exists else {}
-    settled = SettledMonths(inputs)
-    due = days if reprocess else settled.open_days(days, published)
-    plan = plan_days(inputs, published, due, model, reprocess=reprocess)
+    plan = plan_days(inputs, published, days, model, reprocess=reprocess)
     if published and not reprocess and (problem := _made_by_others(project, writer.catalogue)):
         if plan.to_map:
             raise SettingError(problem)
         log.warning("%s", problem)
         return False
 
-    damage, unsound = _repair(writer)
+    suspect = writer.exists and (is_marked(writer.store) or not writer.catalogue.has_checksums)
+    damage = find_damage(writer.store, writer.catalogue) if suspect else {}
+    unsound = repair(writer, damage) if suspect else set()
     if unsound:
-        due = sorted({*due, *unsound})
-        outdated_entries = {day: replace(published[day], fingerprint="") for day in unsound}
-        plan = plan_days(inputs, published | outdated_entries, due, model, reprocess=reprocess)
+        outdated = {day: replace(published[day], fingerprint="") for day in unsound}
+        plan = plan_days(inputs, published | outdated, sorted({*days, *unsound}), model, reprocess=reprocess)
         plan.to_relabel = {day: entry for day, entry in plan.to_relabel.items() if day not in unsound}
     migrate_archive(writer)
     writer.describe(description)
     if means := labels_among(writer.catalogue, damage, "periods"):
         writer.publish({}, means)
-    held, failures = hold_back(inputs, plan, published, unsound)
-    report.failures += failures
+    report.failures += hold_back(inputs, plan, published, unsound)
     _report_left_out(plan, report)
-    writer.set_rejected(
-        {day: why for day, why in writer.catalogue.rejected.items() if day not in days or day in plan.to_map}
-    )
+    rejected = writer.catalogue.rejected
+    writer.amend(rejected={day: why for day, why in rejected.items() if day not in days or day in plan.to_map})
 
     if plan.to_relabel:
         writer.publish(plan.to_relabel)
@@ -131,18 +127,8 @@ def _publish(
     update_assets(inputs, writer, workers)
     update_zone_sums(writer, workers.map)
     sound = _check_afterwards(inputs, writer, damage, report)
-    writer.clean_up(timedelta(project.settings.production.keep_revisions_days).total_seconds())
-    outdated = {*held, *plan.unbuilt, *plan.without_inputs, *plan.kept, *writer.catalogue.rejected}
-    settled.record(due, writer.catalogue.days, outdated)
+    writer.clean_up(project.settings.production.keep_revisions_days)
     return sound
-
-
-def _repair(writer: ArchiveWriter) -> tuple[dict[str, str], set[date]]:
-    """Returns the damage, and the days that only mapping them again can mend."""
-    if not writer.exists or (writer.catalogue.has_checksums and not is_marked(writer.store)):
-        return {}, set()
-    damage = find_damage(writer.store, writer.catalogue)
-    return damage, repair(writer, damage)
 
 
 def _check_afterwards(inputs: Inputs, writer: ArchiveWriter, damage: Mapping[str, str], report: PublishReport) -> bool:
@@ -225,10 +211,10 @@ def _map_and_publish(
     if project.region.grid != description.grid:
         raise SettingError(f"The region is now {project.region.grid}, but the features cover {description.grid}.")
     cube, stations, models = FeatureCube.open(project), load_readings(project), ModelStore(project.models_store)
-    offsets = {model: {0, *models.card(model)["context_days"]} for model in {entry.model for entry in entries.values()}}
-    derived = sorted({name for model in offsets for name in models.card(model)["predictors"] if DERIVED_MARK in name})
-    for model in sorted(offsets):
-        writer.set_error_model(model, models.card(model).get("error_model"))
+    cards = {model: models.card(model) for model in sorted({entry.model for entry in entries.values()})}
+    derived = sorted({name for card in cards.values() for name in card["predictors"] if DERIVED_MARK in name})
+    for model, card in cards.items():
+        writer.set_error_model(model, card.get("error_model"))
     mask, checked = project.region.mask, project.settings.production.check_plausibility
     readings, names = stations.daily, stations.names
     mapper = DayMapper(
@@ -241,7 +227,7 @@ def _map_and_publish(
     length = SHARD[0] * min(max(_CELL_DAYS_A_BATCH // (SHARD[0] * cells), 1), _MOST_SLABS_A_BATCH)
     cube_start = writer.cube_start(min(entries), project.settings.period.start)
     for _, batch in groupby(entries, lambda day: (day - cube_start).days // length):
-        context = {day: [day + timedelta(offset) for offset in offsets[entries[day].model]] for day in batch}
+        context = {day: context_of(day, cards[entries[day].model]) for day in batch}
         table = matched_days(
             cube, readings, project.pollutant, {each for days in context.values() for each in days}, workers, derived
         )
@@ -258,7 +244,7 @@ def _map_and_publish(
             writer.publish(staged)
             report.published += staged
             writer.update_cube(project.settings.period.start)
-        writer.set_rejected(writer.catalogue.rejected | rejected)
+        writer.amend(rejected=writer.catalogue.rejected | rejected)
         report.failures += (
             f"The map of {day} was held back as implausible: {reason}. Check that day's inputs."
             for day, reason in rejected.items()

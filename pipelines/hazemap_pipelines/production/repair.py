@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from functools import cache
 
 from hazemap.archive.catalogue import CATALOGUE_KEY, Catalogue, DayEntry
@@ -18,7 +18,7 @@ from hazemap_pipelines.features.state import HEADER_KEY, LACKING, read_state
 from hazemap_pipelines.migration import migrate_models
 from hazemap_pipelines.models.store import ModelStore
 from hazemap_pipelines.production.inputs import Inputs
-from hazemap_pipelines.production.plan import MapPlan
+from hazemap_pipelines.production.plan import MapPlan, context_of
 from hazemap_pipelines.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -60,21 +60,19 @@ def usable_model(project: Project) -> str | None:
 
 def hold_back(
     inputs: Inputs, plan: MapPlan, published: Mapping[date, DayEntry], unsound: Collection[date]
-) -> tuple[set[date], list[str]]:
+) -> list[str]:
     """Keep a damaged model or a lost layer from changing any published map.
 
-    Returns the days that stay out of date, and the failures. `unsound` days have damaged files themselves.
+    Returns the failures. `unsound` days have damaged files themselves.
     """
     models, header = ModelStore(inputs.project.models_store), inputs.features.header
     problem_of, card_of = cache(models.problem), cache(models.card)
-    failed, kept, lacking = defaultdict[str, list[date]](list), list[date](), set[date]()
+    failed, kept = defaultdict[str, list[date]](list), list[date]()
     for day, entry in list(plan.to_map.items()):
-        context = (day + timedelta(offset) for offset in {0, *card_of(entry.model)["context_days"]})
         if problem := problem_of(entry.model):
             failed[problem].append(day)
             del plan.to_map[day]
-        elif header and any(map(header.lost_on, context)):
-            lacking.add(day)
+        elif header and any(map(header.lost_on, context_of(day, card_of(entry.model)))):
             old, new = published.get(day), replace(entry, fingerprint=entry.fingerprint + LACKING)
             plan.to_map[day] = new
             if old and not old.fingerprint.endswith(LACKING):
@@ -86,8 +84,7 @@ def hold_back(
                 plan.to_relabel[day] = replace(old, status="final")
     if kept:
         log.warning("The maps of %s stay as published, because features that made them are lost.", summarise(kept))
-    failures = [f"{summarise(days)} cannot be mapped. {problem}" for problem, days in failed.items()]
-    return lacking.union(*failed.values()), failures
+    return [f"{summarise(days)} cannot be mapped. {problem}" for problem, days in failed.items()]
 
 
 def _archive_damage(project: Project) -> Iterator[str]:

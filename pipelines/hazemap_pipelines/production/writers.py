@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
 from hazemap.archive.catalogue import DayEntry
 from hazemap.archive.lock import exclusive, exclusive_if_writable
@@ -53,9 +53,9 @@ class Writers:
         for writer in self._stored():
             if (wanted := replace(known := writer.catalogue.description, pollutants=names, aqi=aqi, end=end)) != known:
                 migrate_archive(writer)
-                writer.commit(replace(writer.catalogue, description=wanted))
+                writer.amend(description=wanted)
                 writer.update_cube(project.settings.period.start)
-                writer.clean_up(timedelta(project.settings.production.keep_revisions_days).total_seconds())
+                writer.clean_up(project.settings.production.keep_revisions_days)
         if all(self.sound.values()) and is_marked(project.archive_store):
             project.archive_store.delete(DAMAGE_MARK)
 

@@ -1,7 +1,6 @@
 """Storing the daily sums of the project's zones, after their days, outlines or population have changed."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,8 +26,7 @@ def update_zone_sums(writer: ArchiveWriter, run: Mapper = map) -> None:
         writer.begin_staging()
         with suppress(DamagedError):  # which has marked the archive for repair. Meanwhile, readers add up the cells
             keys.update(run(partial(_write_sums, writer.store, catalogue), due))
-    if keys != catalogue.zone_sums:
-        writer.commit(replace(catalogue, zone_sums=dict(sorted(keys.items()))))
+    writer.amend(zone_sums=dict(sorted(keys.items())))
 
 
 def _stem(catalogue: Catalogue, slab: int) -> str:

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 from starlette.convertors import StringConvertor, register_url_convertor
 
-from hazemap.archive.catalogue import Edition, forecast_label, forecast_named
+from hazemap.archive.catalogue import Edition
+from hazemap.archive.outlook import forecast_label, forecast_named
 from hazemap.archive.revisions import index_of, read_range
 from hazemap.archive.variables import Product, day_variables
 from hazemap.errors import NotPublishedError

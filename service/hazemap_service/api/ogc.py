@@ -10,8 +10,9 @@ from fastapi import Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hazemap.archive.captions import facts, published_span, stands_for_its_period
-from hazemap.archive.catalogue import LATEST, Catalogue, Edition, forecast_named
+from hazemap.archive.catalogue import LATEST, Catalogue, Edition
 from hazemap.archive.joint import subject_of
+from hazemap.archive.outlook import forecast_named
 from hazemap.errors import NotPublishedError, SettingError
 from hazemap.periods import Period, PeriodKind, summarise
 from hazemap_service.api.context import context_of, outlooks_of, root_of, subjects_of

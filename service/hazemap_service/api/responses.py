@@ -7,7 +7,8 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from hazemap.archive.catalogue import SYNTHETIC_NOTE, Catalogue, Description, Edition
+from hazemap.archive.catalogue import Catalogue, Edition
+from hazemap.archive.description import SYNTHETIC_NOTE, Description
 from hazemap.archive.joint import AQI
 from hazemap.fingerprint import fingerprint
 from hazemap.pollutants import PM25

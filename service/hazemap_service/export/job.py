@@ -11,7 +11,8 @@ import rasterio
 import shapely
 
 from hazemap.analysis.zones import named_outlines
-from hazemap.archive.catalogue import Catalogue, Edition, forecast_named
+from hazemap.archive.catalogue import Catalogue, Edition
+from hazemap.archive.outlook import forecast_named
 from hazemap.archive.reader import Archive
 from hazemap.errors import SettingError
 from hazemap.region import read_outlines

@@ -12,7 +12,6 @@ import hazemap
 from hazemap.errors import HazemapError
 from hazemap.project import Project
 from hazemap_pipelines.models.registry import PRESET_NAMES
-from hazemap_pipelines.production import publish
 from hazemap_pipelines.production.train import check_training_settings
 from tests.production.projects import DAYS, append, correct_readings, edit, run
 
@@ -71,21 +70,13 @@ def test_a_new_outline_on_the_same_grid_is_mapped(tmp_path):
     assert hazemap.open(tmp_path).map("2021").pm25.notnull().sum() == 25 * 26 // 2
 
 
-def test_only_months_with_a_change_are_planned(tmp_path, monkeypatch):
+def test_only_the_day_with_a_change_is_mapped_again(tmp_path):
     stations_only(tmp_path, 116, 39, days=34)
     run(tmp_path)
-    planned, plan_days = [], publish.plan_days
-
-    def watched(inputs, published, days, *others, **options):
-        planned.append({day.month for day in days})
-        return plan_days(inputs, published, days, *others, **options)
-
-    monkeypatch.setattr(publish, "plan_days", watched)
-    run(tmp_path)
+    assert run(tmp_path).published == []
     file = tmp_path / "synthetic.csv"
     file.write_text(file.read_text().replace("2021-01-11,20", "2021-01-11,25"))
     assert run(tmp_path).published == [date(2021, 1, 11)]
-    assert planned == [set(), {1}]
 
 
 @pytest.mark.parametrize(

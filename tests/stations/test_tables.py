@@ -88,6 +88,12 @@ def test_parquet_with_an_empty_column_and_several_row_groups(write):
     pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
 
 
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_with_delta_encoded_text(write, encoding):
+    content = EXPECTED.to_parquet(use_dictionary=False, column_encoding={"station": encoding})
+    pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
+
+
 def test_a_long_text_in_every_row_of_parquet_is_held_once(write):
     """Spelled out in each row, it would take 10 GB."""
     points = pd.DataFrame({"lon": 116, "lat": 39, "note": pd.Categorical.from_codes([0] * 100_000, ["x" * 100_000])})

@@ -32,6 +32,7 @@ MAX_LINE = MIB
 BLANK = 0
 
 _SPARE_CELLS = 10_000_000  # the empty cells that even a tiny file may span
+_CELLS_A_BATCH = 2_000_000
 _LONGEST_CELL = 1000  # no name, date or number is longer, and the rest of a note is not needed
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp950", "cp949", "cp1252")
 _SEPARATORS = ";\t|,"  # in a tie the comma loses, as it may be a decimal mark
@@ -145,20 +146,24 @@ def _parquet(member: Member) -> Sheet:
     # A few bytes can stand for a long run of one value.
     limit = 4 * most_bytes(len(member.content))
     try:
-        schema = parquet.read_schema(pa.BufferReader(member.content))
+        schema = (file := parquet.ParquetFile(pa.BufferReader(member.content))).schema_arrow
         kept = [field.name for field in schema if not pa.types.is_nested(field.type) and field.name != "geometry"]
-        file = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=kept)
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         _check_size(member.source, sum(group.total_byte_size for group in groups), limit, "bytes")
         _check_size(member.source, sum(group.num_rows for group in groups) * len(kept), min(MAX_CELLS, limit // 4))
-        return _assemble(member.source, [pa.array([kept]), _rows_of(file.read(kept))] if kept else ())
+        # Arrow cannot read delta-encoded text as a dictionary.
+        chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+        delta = {chunk.path_in_schema for chunk in chunks if "DELTA" in str(chunk.encodings)}
+        file = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=[*{*kept} - delta])
+        batches = map(_rows_of, file.iter_batches(1 + _CELLS_A_BATCH // (len(kept) or 1), columns=kept))
+        return _assemble(member.source, chain([pa.array([kept])], batches) if kept else ())
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise DamagedFileError(member.source, f"it is not a sound Parquet file ({error})") from None
 
 
-def _rows_of(table: pa.Table) -> pa.Array:
+def _rows_of(batch: pa.RecordBatch) -> pa.Array:
     """Only each column's distinct values are spelled out."""
-    columns = [column.combine_chunks().dictionary_encode() for column in table.columns]
+    columns = [column.dictionary_encode() for column in batch.columns]
     texts = [pa.array([""]), *(column.dictionary.cast(pa.string()).fill_null("") for column in columns)]
     starts = np.cumsum(list(map(len, texts)), dtype=np.int32)
     codes = [pc.add(column.indices, start).fill_null(BLANK) for column, start in zip(columns, starts, strict=False)]

@@ -1,4 +1,7 @@
-"""netCDF variables on a regular grid, with any dimensions of time in front of or behind it."""
+"""netCDF variables on a regular grid, with any dimensions of time in front of or behind it.
+
+xarray would read netCDF's default fills, and values outside the valid range, as numbers.
+"""
 
 import math
 import re

@@ -30,6 +30,7 @@ from benchmarks.stock_stack import benchmark_table
 from benchmarks.timing import Row
 from hazemap.fingerprint import fingerprint
 from hazemap_pipelines import models as models_package
+from hazemap_pipelines.models.arrays import from_arrays, to_arrays
 from hazemap_pipelines.models.base import Scene
 from hazemap_pipelines.models.default.fitting import fit_default
 from hazemap_pipelines.models.default.model import DefaultModel
@@ -44,11 +45,11 @@ def fitted_pair(name, table, predictors):
         model = fit_default(table, predictors, ModelSettings(), compiler=LibraryTrees)
         stacks = {"stack": model.stack, "background": model.background}
         compiled = {key: replace(each, trees=Trees.from_estimator(each.trees.booster)) for key, each in stacks.items()}
-        return replace(model, **compiled).to_arrays(), model.stack.trees.booster
+        return to_arrays(replace(model, **compiled)), model.stack.trees.booster
 
     code = fingerprint(*(file.read_bytes() for file in sorted(Path(models_package.__file__).parent.rglob("*.py"))))
     arrays, booster = Cache("default").value(f"{name}-{len(table)}-{code}", fit)
-    model = DefaultModel.from_arrays(arrays)
+    model = from_arrays(DefaultModel, arrays)
     library = replace(model.stack, trees=LibraryTrees(booster), kernel=LibraryKernel(model.stack.kernel))
     return model, replace(model, stack=library)
 

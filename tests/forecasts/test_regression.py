@@ -10,7 +10,7 @@ from hazemap.pollutants import PM25
 from hazemap_pipelines.forecasts.regression import Forecaster
 from hazemap_pipelines.forecasts.terms import Panel, means_around
 from hazemap_pipelines.forecasts.verification import recalibrated
-from hazemap_pipelines.models.npz import from_npz, to_npz
+from hazemap_pipelines.models.arrays import from_arrays, from_npz, to_arrays, to_npz
 
 
 def westerly(days):
@@ -28,7 +28,7 @@ def westerly(days):
 def test_it_learns_from_upwind_and_from_the_weather_and_its_intervals_hold(learnt):
     panel, days = westerly(learnt + 201), np.arange(learnt, learnt + 200)
     fitted = Forecaster.fit(panel, panel.days[learnt].date(), [1])
-    stored = Forecaster.from_arrays(from_npz(to_npz(fitted.to_arrays())))
+    stored = from_arrays(Forecaster, from_npz(to_npz(to_arrays(fitted))))
     with_wind, alone = stored.of_lead(1)
     assert (with_wind.predictors, alone.predictors, bool(alone.trees)) == (("wind_speed",), (), learnt > 365)
     np.testing.assert_array_equal(with_wind.predict(panel, days), fitted.of_lead(1)[0].predict(panel, days))

@@ -145,7 +145,7 @@ sys.modules.update(dict.fromkeys(["sklearn", "xgboost", "lightgbm", "treelite"])
 import numpy as np, pandas as pd
 from hazemap_pipelines.models.registry import get_preset
 rows = pd.read_json("rows.json")
-models = {{name: get_preset(name).load(dict(np.load(name + ".npz"))) for name in {list(models)}}}
+models = {{name: get_preset(name).model.from_arrays(dict(np.load(name + ".npz"))) for name in {list(models)}}}
 print(json.dumps({{name: model.predict_rows(rows, rows).value.tolist() for name, model in models.items()}}))
 """
     finished = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, check=True)
@@ -154,7 +154,7 @@ print(json.dumps({{name: model.predict_rows(rows, rows).value.tolist() for name,
 
 
 def test_every_kind_of_damage_to_a_stored_model_is_named(models):
-    arrays, load = models["stack"].to_arrays(), get_preset("stack").load
+    arrays, load = models["stack"].to_arrays(), get_preset("stack").model.from_arrays
     for name, array in arrays.items():
         spoilt = [array[None], array.astype(bytes), *([array[1:]] if array.ndim else [])]
         spoilt += [np.full_like(array, np.nan)] if array.dtype.kind == "f" and name != "stand_ins" else []

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hazemap_pipelines.models.arrays import from_arrays, to_arrays
 from hazemap_pipelines.models.default import PRESET
 from hazemap_pipelines.models.settings import ModelSettings
 from tests.models.fields import DAY, PREDICTORS, bounded, matched_table, rmse, scene_of
@@ -119,7 +120,7 @@ def test_monitors_in_the_margin_inform_the_border(table):
 )
 def test_meagre_tables_still_give_a_map(change, predictors):
     rows = change(matched_table(stations=6, days=12))
-    model = PRESET.load(PRESET.fit(rows, predictors, ModelSettings()).to_arrays())
+    model = from_arrays(PRESET.model, to_arrays(PRESET.fit(rows, predictors, ModelSettings())))
     estimate = model.predict_scene(scene_of(rows)[1])
     assert sound(estimate)
     assert estimate.value.max() < 2 * rows["value"].max() + 1

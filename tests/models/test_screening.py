@@ -72,6 +72,6 @@ def test_faults_are_not_learnt(table):
 
 def test_a_model_stored_without_a_history_is_screened_too():
     table = towns(3)
-    arrays = PRESET.fit(table, [], ModelSettings()).to_arrays()
-    model, scene = ScreenedModel.load("default", arrays), scene_of(table)[1]
+    model = ScreenedModel(History.unknown(SQUARE_ROOT), PRESET.fit(table, [], ModelSettings()), {})
+    scene = scene_of(table)[1]
     assert model.predict_scene(replace(scene, monitors=planted(table, 900, "1-0"))).value.max() < 70

@@ -10,6 +10,8 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from fastapi.testclient import TestClient
@@ -19,30 +21,34 @@ from hazemap.errors import DamagedError
 from hazemap.project import Project
 from hazemap.storage import Store
 from hazemap_pipelines.features.cube import FeatureCube
+from hazemap_pipelines.models.screened import ScreenedModel
 from hazemap_pipelines.models.store import ModelStore
 from hazemap_service.api.app import create_app
+from tests.models.fields import PREDICTORS, bounded, matched_table
 from tests.production.projects import DAYS, append, assert_consistent, correct_readings, revisions, run
 from tests.production.test_damage import COG, flip, spoil, stored, verify, zero
 
 RELEASE = "4f43e36"
+PACKAGES = ("core", "pipelines", "tiles", "service")
 CUBES = ("archive/pm25.zarr", "features.zarr")
+
+
+def released_python(project, *arguments):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(project.parent / name) for name in PACKAGES)}
+    subprocess.run([sys.executable, *arguments], cwd=project, env=environment, check=True)
 
 
 @pytest.fixture(scope="module")
 def released(untouched, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    packages = ["core", "pipelines", "tiles", "service"]
     try:
-        code = subprocess.check_output(["git", "archive", RELEASE, *packages], cwd=Path(__file__).parents[2])
+        code = subprocess.check_output(["git", "archive", RELEASE, *PACKAGES], cwd=Path(__file__).parents[2])
     except (OSError, subprocess.CalledProcessError):
         pytest.skip(f"this is not a git checkout with commit {RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(code)) as files:
         files.extractall(folder, filter="data")
     project = shutil.copytree(untouched, folder / "project")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / name) for name in packages)}
-    subprocess.run(
-        [sys.executable, "-m", "hazemap_service", "run", "--workers", "0"], cwd=project, env=environment, check=True
-    )
+    released_python(project, "-m", "hazemap_service", "run", "--workers", "0")
     assert hazemap.open(project).catalogue.format_version == 1
     return project
 
@@ -73,6 +79,26 @@ def test_version_1_is_served_and_verified_without_a_write(old):
     assert (models := ModelStore(project.models_store)).load(models.current()).card["preset"] == "lightgbm"
     assert verify(old) == []
     assert {file: file.stat().st_mtime_ns for file in old.rglob("*")} == before
+
+
+def test_the_interpolating_models_of_version_1_estimate_what_they_did(released, tmp_path):
+    monitors, rows = matched_table(40, 8), matched_table(10, 9, seed=1).assign(station="")  # the last day is silent
+    pd.to_pickle((monitors.rename(columns={"value": "pm25"}), rows), tmp_path / "tables")
+    script = f"""
+import sys, numpy as np, pandas as pd
+from hazemap_pipelines.models.registry import get_preset
+from hazemap_pipelines.models.settings import ModelSettings
+monitors, rows = pd.read_pickle(sys.argv[1] + "/tables")
+for name in ("default", "kriging", "idw"):
+    model = get_preset(name).fit(monitors, {PREDICTORS}, ModelSettings(preset=name))
+    found = model.predict_rows(rows, monitors)
+    np.savez(sys.argv[1] + "/" + name, expected=[found.lower, found.value, found.upper], **model.to_arrays())
+"""
+    released_python(released, "-c", script, tmp_path)
+    for name in ("default", "kriging", "idw"):
+        arrays = dict(np.load(tmp_path / f"{name}.npz"))
+        found = ScreenedModel.load(name, arrays).preset.predict_rows(rows, monitors)
+        np.testing.assert_allclose(bounded(found), arrays["expected"], atol=0.01)
 
 
 def test_the_first_run_migrates_without_raw_files_and_changes_no_value(old, released):

@@ -23,8 +23,8 @@ from hazemap_pipelines.forecasts.issuing import INTERPOLATING, TRAINING_DAYS, Is
 from hazemap_pipelines.forecasts.regression import Forecaster
 from hazemap_pipelines.forecasts.terms import LONGEST_MEAN_DAYS
 from hazemap_pipelines.forecasts.verification import skill, verified
+from hazemap_pipelines.models.arrays import from_arrays, from_npz, to_arrays, to_npz
 from hazemap_pipelines.models.base import Model, Scene
-from hazemap_pipelines.models.npz import from_npz, to_npz
 from hazemap_pipelines.models.screened import ScreenedModel
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 from hazemap_pipelines.models.store import ModelStore
@@ -113,13 +113,13 @@ def _forecaster(project: Project, layers: Layers, model: ScreenedModel, issued: 
         arrays = from_npz(store.read(_KEY))
         until, due = arrays["valid"].tolist()
         if arrays["made_for"] == wanted and until <= issued < due:
-            return Forecaster.from_arrays(arrays)
+            return from_arrays(Forecaster, arrays)
     whole = make_panel(project, layers, issued - timedelta(TRAINING_DAYS), issued, settings.forecast.days)
     panel = without_faults(whole, model)
     forecaster = Forecaster.fit(panel, issued, range(1, settings.forecast.days + 1))
     lasting = min(_REFIT_AFTER_DAYS, _REFIT_AFTER_SHARE * np.isfinite(panel.values).any(axis=1).sum())
     about = {"made_for": np.array(wanted), "valid": np.array([issued, issued + timedelta(lasting)], "M8[D]")}
-    store.write(_KEY, to_npz(forecaster.to_arrays() | about))
+    store.write(_KEY, to_npz(to_arrays(forecaster) | about))
     return forecaster
 
 

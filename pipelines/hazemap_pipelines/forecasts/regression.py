@@ -1,7 +1,7 @@
 """How a monitor's reading moves on, as a factor on its recent mean. Each lead has regressions of its own."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple, Self
 
@@ -11,7 +11,6 @@ import pandas as pd
 from hazemap.errors import InputError
 from hazemap.transform import Transform
 from hazemap_pipelines.forecasts.terms import WEATHER, Panel, shifted
-from hazemap_pipelines.models.base import Arrays, under, within
 from hazemap_pipelines.models.kernels.trees import Trees
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
@@ -163,7 +162,7 @@ def _fit_widths(transform: Transform, reading: Floats, forecast: Floats, days: i
 
 @dataclass(frozen=True)
 class Forecaster:
-    regressions: list[Regression]
+    regressions: tuple[Regression, ...]
     """For each lead: from monitors alone, and with weather, a chemistry model or both, as the panel had them."""
 
     @classmethod
@@ -181,7 +180,7 @@ class Forecaster:
                     f"a forecast of lead {lead}. It takes {lead + 5} in a row."
                 )
             regressions += filter(None, fitted)
-        return cls(regressions)
+        return cls(tuple(regressions))
 
     def of_lead(self, lead: int) -> list[Regression]:
         """The best first."""
@@ -192,23 +191,3 @@ class Forecaster:
         alone = next(each for each in self.of_lead(regression.lead) if not each.predictors)
         gain = max(alone.relative_error / regression.relative_error - 1, 0)
         return float(np.sqrt(1 + _LOST_EACH_DAY * regression.lead * gain))
-
-    def to_arrays(self) -> Arrays:
-        arrays: Arrays = {"count": np.array(len(self.regressions))}
-        for number, each in enumerate(self.regressions):
-            fields = {name: np.array(value) for name, value in vars(replace(each, trees=())).items()}
-            for place, trees in enumerate(each.trees):
-                fields |= under(f"trees{place}", trees.to_arrays())
-            arrays |= under(str(number), fields)
-        return arrays
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        def regression(own: Arrays) -> Regression:
-            trees = tuple(map(Trees.from_arrays, filter(None, (within(f"trees{place}", own) for place in range(2)))))
-            lead, weight, error = (own[name].item() for name in ("lead", "weight", "relative_error"))
-            return Regression(
-                lead, tuple(own["predictors"].tolist()), own["linear"], trees, weight, error, own["widths"]
-            )
-
-        return cls([regression(within(str(number), arrays)) for number in range(arrays["count"])])

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from hazemap.grid import Grid
 from hazemap.settings import Settings, validate
-from hazemap.transform import SQUARE_ROOT, Transform
 from hazemap_pipelines.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -34,19 +33,6 @@ Arrays = dict[str, NDArray[Any]]
 def origin_of(predictor: str) -> str:
     """The predictor that this one is derived from, or else itself."""
     return predictor.partition(DERIVED_MARK)[0]
-
-
-def stored_transform(arrays: Arrays) -> Transform:
-    """Models of format 1 state none."""
-    return Transform(*arrays["transform"].tolist()) if "transform" in arrays else SQUARE_ROOT
-
-
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-def within(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
 @dataclass(frozen=True)
@@ -88,9 +74,6 @@ class Model(Protocol):
     def predict_scene(self, scene: Scene) -> Estimate:
         """Estimate a map. It equals `predict_rows` at the cell centres."""
 
-    def to_arrays(self) -> Arrays:
-        """Everything that `Preset.load` needs, as arrays that load without pickle."""
-
     def details(self) -> dict[str, Any]:
         """JSON for the model card: chosen settings, weights, fitted covariance."""
 
@@ -101,7 +84,8 @@ class Preset:
 
     fit: Callable[["pd.DataFrame", Sequence[str], ModelSettings], Model]
     """From a matched table and its predictors. The same seed gives the same model."""
-    load: Callable[[Arrays], Model]
+    model: type[Model]
+    """A dataclass, or a class with `to_arrays` and `from_arrays`: see `arrays.py`."""
     options: type[Settings]
     """What `[model.options]` may hold."""
 

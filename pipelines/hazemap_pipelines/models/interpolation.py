@@ -12,9 +12,8 @@ from pydantic import Field
 from hazemap.errors import InputError
 from hazemap.grid import Window, to_points
 from hazemap.settings import Settings, validate
-from hazemap_pipelines.models.base import Arrays, Estimate, Preset, Scene, stored_transform
+from hazemap_pipelines.models.base import Estimate, Preset, Scene
 from hazemap_pipelines.models.intervals import Intervals
-from hazemap_pipelines.models.kernels.stored import read
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor, InverseDistance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
@@ -42,10 +41,6 @@ class IdwOptions(Settings):
 
 def at_points(points: Floats) -> Sampler:
     return lambda surfaces: surfaces.at(points)
-
-
-def _stored_intervals(arrays: Arrays) -> Intervals:
-    return Intervals(stored_transform(arrays), read(arrays, "intervals", np.floating, 1))
 
 
 @dataclass(frozen=True)
@@ -131,18 +126,11 @@ class Kriging(_Interpolator):
         covariance = Covariance(chosen.range_km, chosen.nugget)
         return cls(Intervals(settings.transform, np.empty(0)), covariance).calibrated(table, settings.seed)
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(_stored_intervals(arrays), Covariance.from_arrays(arrays))
-
     def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Sampler], Floats]:
         """Ordinary kriging of the transformed readings."""
         placed, transform = self.covariance.place(sites), self.intervals.transform
         weights = Factor(self.covariance.among(placed, noise)).solve(transform.forward(values))
         return lambda sample: transform.inverse(sample(Surfaces(self.covariance, placed, weights[None]))[0])
-
-    def to_arrays(self) -> Arrays:
-        return {"intervals": self.intervals.coefficients} | self.covariance.to_arrays()
 
     def details(self) -> dict[str, Any]:
         return {"range_km": self.covariance.rough_km, "nugget": self.covariance.nugget}
@@ -157,21 +145,14 @@ class Idw(_Interpolator):
         power = validate(IdwOptions, settings.options, "model.options").power
         return cls(Intervals(settings.transform, np.empty(0)), power).calibrated(table, settings.seed)
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(_stored_intervals(arrays), float(read(arrays, "power", np.floating, 0)))
-
     def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Sampler], Floats]:
         """The readings' mean, weighted by inverse distance."""
         sums = Surfaces(InverseDistance(self.power, _IDW_CORE_KM), sites, np.array([values / noise, 1 / noise]))
         return lambda sample: np.divide(*sample(sums)).clip(0)
 
-    def to_arrays(self) -> Arrays:
-        return {"intervals": self.intervals.coefficients, "power": np.array(self.power)}
-
     def details(self) -> dict[str, Any]:
         return {"power": self.power}
 
 
-KRIGING = Preset(Kriging.fit, Kriging.from_arrays, KrigingOptions)
-IDW = Preset(Idw.fit, Idw.from_arrays, IdwOptions)
+KRIGING = Preset(Kriging.fit, Kriging, KrigingOptions)
+IDW = Preset(Idw.fit, Idw, IdwOptions)

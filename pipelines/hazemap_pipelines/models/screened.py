@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from hazemap.grid import KM_PER_DEGREE, to_points
-from hazemap_pipelines.models.base import SCREENED, Arrays, Estimate, Model, Scene, stored_transform, under, within
+from hazemap.transform import SQUARE_ROOT
+from hazemap_pipelines.models.arrays import from_arrays, to_arrays, under, within
+from hazemap_pipelines.models.base import SCREENED, Arrays, Estimate, Model, Scene
 from hazemap_pipelines.models.registry import get_preset
 from hazemap_pipelines.models.sensors import Calibration, calibrated, fit_calibrations, is_sensor
 from hazemap_pipelines.models.settings import ModelSettings
@@ -29,7 +31,7 @@ _RESIDUAL, _KEPT = (0, 2.5, 3.5), (0, 2.5, 0)
 _LARGEST_LEARNT = 5.0
 _REACH_KM = 11.0
 _WINDOW_KM = 4 * _REACH_KM
-_HISTORY, _SENSORS = "history", "sensors"
+_PRESET, _HISTORY, _SENSORS = "preset", "history", "sensors"
 
 
 def _check_day(history: History, statistics: Floats, points: Floats, values: Floats) -> list[Any]:
@@ -46,15 +48,9 @@ def _check_day(history: History, statistics: Floats, points: Floats, values: Flo
             break
         sound &= ~worst
     kept = np.interp(size, _RESIDUAL, _KEPT)
-    given = np.where(
-        size > _RESIDUAL[1], history.transform.from_logs(expected + np.sign(logs - expected) * kept * deviation), values
-    )
-    return [
-        ~sound,
-        history.transform.from_logs(expected),
-        size,
-        np.where(sound & (size < _RESIDUAL[-1]), given, np.nan),
-    ]
+    confined = history.transform.from_logs(expected + np.sign(logs - expected) * kept * deviation)
+    given = np.select([~sound | (size >= _RESIDUAL[-1]), size > _RESIDUAL[1]], [np.nan, confined], values)
+    return [~sound, history.transform.from_logs(expected), size, given]
 
 
 def screen_readings(history: History, table: pd.DataFrame) -> pd.DataFrame:
@@ -145,10 +141,17 @@ class ScreenedModel:
 
     @classmethod
     def load(cls, preset: str, arrays: Arrays) -> Self:
-        stored, transform = within(_HISTORY, arrays), stored_transform(arrays)  # a model of format 1 has no history
-        history = History.from_arrays(stored, transform) if stored else History.unknown(transform)
+        if not (history := within(_HISTORY, arrays)):
+            from hazemap_pipelines.models.format_1 import model_of_format_1  # it imports every preset
+
+            return cls(History.unknown(SQUARE_ROOT), model_of_format_1(preset, arrays), {})
         calibrations = {name: Calibration(*own.tolist()) for name, own in within(_SENSORS, arrays).items()}
-        return cls(history, get_preset(preset).load(arrays), calibrations)
+        model = from_arrays(get_preset(preset).model, within(_PRESET, arrays))
+        return cls(from_arrays(History, history), model, calibrations)
+
+    def to_arrays(self) -> Arrays:
+        sensors = under(_SENSORS, {name: np.array(astuple(own), float) for name, own in self.calibrations.items()})
+        return under(_PRESET, to_arrays(self.preset)) | under(_HISTORY, to_arrays(self.history)) | sensors
 
     def screened(self, monitors: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table with its sensors calibrated, and what `screen_readings` finds in it."""
@@ -190,11 +193,6 @@ class ScreenedModel:
                 across = abs(grid.lons - reading.lon) * KM_PER_DEGREE * np.cos(np.radians(reading.lat)) < _WINDOW_KM
                 reading.show(estimate, np.ix_(down, across), to_points(grid.lons[across], grid.lats[down, None]))
         return estimate
-
-    def to_arrays(self) -> Arrays:
-        transform = {"transform": np.array(astuple(self.history.transform), float)}
-        sensors = under(_SENSORS, {name: np.array(astuple(own), float) for name, own in self.calibrations.items()})
-        return self.preset.to_arrays() | transform | sensors | under(_HISTORY, self.history.to_arrays())
 
     def details(self) -> dict[str, Any]:
         sensors = {network: asdict(own) for network, own in self.calibrations.items()}

@@ -44,10 +44,8 @@ class Calibration:
 
 class _Readings:
     def __init__(self, table: pd.DataFrame, transform: Transform) -> None:
-        self.z, self.points = (
-            transform.forward(table["value"].to_numpy(np.float64).clip(0)),
-            to_points(table["lon"], table["lat"]),
-        )
+        self.z = transform.forward(table["value"].to_numpy(np.float64).clip(0))
+        self.points = to_points(table["lon"], table["lat"])
         self.networks, self.stations = table[SENSORS].to_numpy(str), pd.factorize(table["station"])[0]
         self.days = [rows[np.isfinite(self.z[rows])] for _, rows in groups_of(day_numbers(table["date"]))]
 
@@ -145,11 +143,8 @@ def calibrated(table: pd.DataFrame, calibrations: dict[str, Calibration], transf
     """With the sensors' values calibrated, and their `NOISE`. Those of a network that is left out are NaN."""
     if not (sensors := is_sensor(table)).any():
         return table
-    readings, values, noise = (
-        _Readings(table, transform),
-        np.where(sensors, np.nan, table["value"]),
-        np.ones(len(table)),
-    )
+    readings = _Readings(table, transform)
+    values, noise = np.where(sensors, np.nan, table["value"]), np.ones(len(table))
     for network, own in calibrations.items():
         if own.noise:
             rows = readings.networks == network

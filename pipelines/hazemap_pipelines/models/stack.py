@@ -93,7 +93,7 @@ def _fit_single(name: str, table: pd.DataFrame, predictors: Sequence[str], setti
 
 
 def single_preset(name: str) -> Preset:
-    return Preset(partial(_fit_single, name), BlendModel.from_arrays, LEARNERS[name])
+    return Preset(partial(_fit_single, name), BlendModel, LEARNERS[name])
 
 
-PRESET = Preset(_fit, BlendModel.from_arrays, _WITH_LEARNERS)
+PRESET = Preset(_fit, BlendModel, _WITH_LEARNERS)

@@ -37,7 +37,7 @@ class ModelStore:
 
     def save(self, trained: "TrainedModel") -> str:
         """Store a model without making it current."""
-        from hazemap_pipelines.models.npz import to_npz
+        from hazemap_pipelines.models.arrays import to_npz
 
         for name, arrays in (("model", trained.model.to_arrays()), ("held_out", trained.held_out)):
             self.store.write(f"{trained.id}/{name}.npz", to_npz(arrays))
@@ -145,7 +145,7 @@ class ModelStore:
         raise self._damaged(key)
 
     def _arrays(self, model_id: str, name: str) -> "Arrays":
-        from hazemap_pipelines.models.npz import from_npz
+        from hazemap_pipelines.models.arrays import from_npz
 
         try:
             return from_npz(self._content(model_id, name))

@@ -8,8 +8,8 @@ from importlib.metadata import distributions
 
 from hazemap.fingerprint import fingerprint
 from hazemap.storage import Store
+from hazemap_pipelines.models.arrays import from_npz, to_npz
 from hazemap_pipelines.models.base import Arrays
-from hazemap_pipelines.models.npz import from_npz, to_npz
 from hazemap_pipelines.workers import Workers
 
 logger = logging.getLogger(__name__)

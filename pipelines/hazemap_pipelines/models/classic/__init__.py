@@ -43,4 +43,4 @@ def _fit(table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings
     return BlendModel(predictors, blend, notes)
 
 
-PRESET = Preset(_fit, BlendModel.from_arrays, SearchGrid)
+PRESET = Preset(_fit, BlendModel, SearchGrid)

@@ -22,4 +22,4 @@ def _fit(table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings
     return fit_default(table, predictors, settings)
 
 
-PRESET = Preset(_fit, DefaultModel.from_arrays, DefaultOptions)
+PRESET = Preset(_fit, DefaultModel, DefaultOptions)

@@ -1,17 +1,15 @@
 """What the `default` model knows of one part of a large network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from hazemap.grid import to_points
-from hazemap_pipelines.models.base import Arrays
 from hazemap_pipelines.models.default.climatology import Climatology
 from hazemap_pipelines.models.default.kriging import RegionalFit
-from hazemap_pipelines.models.kernels.stored import read
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.geometry import Floats, Mask
 from hazemap_pipelines.models.spatial.patches import Patch, patches_of
@@ -30,26 +28,17 @@ class Area:
     slopes: Floats
     """(2, predictors): their variance and their mean."""
 
-    def to_arrays(self) -> Arrays:
-        return self.covariance.to_arrays() | {"point": self.point, "slopes": self.slopes}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        point, slopes = read(arrays, "point", np.floating, 1), read(arrays, "slopes", np.floating, 2)
-        return cls(point, Covariance.from_arrays(arrays), slopes)
-
 
 def between(areas: Sequence[Area], region: RegionalFit, point: Floats) -> RegionalFit:
     """The region with the areas' figures, interpolated to a point by inverse distance."""
     if not areas:
         return region
     weights = 1 / (((np.array([area.point for area in areas]) - point) ** 2).sum(axis=1) + _SOFTENING_KM**2) ** 2
-    stored = [area.to_arrays() for area in areas]
-    shape, stretch, (variance, mean) = (
-        np.average([scale(each[name]) for each in stored], axis=0, weights=weights)
-        for name, scale in (("covariance", np.log), ("covariance_stretch", np.asarray), ("slopes", np.asarray))
-    )
-    covariance = Covariance.from_arrays({"covariance": np.exp(shape), "covariance_stretch": stretch})
+    mean_of = partial(np.average, axis=0, weights=weights)
+    *shapes, stretches, _ = zip(*(astuple(area.covariance) for area in areas), strict=True)
+    rough_km, nugget, smooth_sill, smooth_km = np.exp(mean_of(np.log(shapes).T)).tolist()
+    covariance = Covariance(rough_km, nugget, smooth_sill, smooth_km, mean_of(stretches))
+    variance, mean = mean_of([area.slopes for area in areas])
     return replace(region, covariance=covariance, drift=replace(region.drift, variance=variance, mean=mean))
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hazemap.transform import Transform
-from hazemap_pipelines.models.base import Arrays, under, within
-from hazemap_pipelines.models.kernels.stored import read, require
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.geometry import Floats, Mask
 from hazemap_pipelines.models.spatial.network import Network, TableColumns
@@ -33,15 +31,6 @@ class Lasting:
     level: float
     """The mean of all sites."""
     residuals: Floats
-
-    def to_arrays(self) -> Arrays:
-        return under("lasting", self.covariance.to_arrays() | {"values": np.append(self.level, self.residuals)})
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, sites: int) -> Self:
-        values = read(own := within("lasting", arrays), "values", np.floating, 1)
-        require(len(values) == 1 + sites, "its sites do not tally")
-        return cls(Covariance.from_arrays(own), float(values[0]), values[1:])
 
 
 @dataclass(frozen=True)
@@ -93,16 +82,3 @@ class Climatology:
     def on(self, day: int) -> Floats:
         """(2, sites): the annual levels, and those of the day's month."""
         return self.values[[0, 1 + int(day % _YEAR_DAYS / _YEAR_DAYS * 12)]]
-
-    def to_arrays(self) -> Arrays:
-        return {"stations": self.stations, "positions": self.positions, "normals": self.values, "noise": self.noise}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        stations = read(arrays, "stations", np.str_, 1)
-        positions, values = (read(arrays, name, np.floating, 2) for name in ("positions", "normals"))
-        noise, count = read(arrays, "noise", np.floating, 1), len(stations)
-        require(
-            (positions.shape, values.shape, len(noise)) == ((2, count), (13, count), count), "its sites do not tally"
-        )
-        return cls(stations, positions, values, noise)

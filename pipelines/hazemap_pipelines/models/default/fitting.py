@@ -107,10 +107,8 @@ def _fit_patches(
     passes, total = _PASSES if len(patches) == 1 else _PASSES // 2, sum(counts[id(patch)] for patch in patches)
     for patch in patches:
         own, sites = patchwork.rows(patch), np.flatnonzero(patchwork.sites(patch))
-        kriging, network = (
-            NetworkKriging(patchwork.region(patch, region, areas), monitors[own]),
-            Network(table[own], region.predictors),
-        )
+        kriging = NetworkKriging(patchwork.region(patch, region, areas), monitors[own])
+        network = Network(table[own], region.predictors)
         network.inside &= patchwork.sites(patch, own=True)[sites]
         cases += _make_cases(kriging, network, sites, correction, rng, passes, rows * counts[id(patch)] // total)
     if not any(KrigedValues(each.kriged).monitors[0] for each in cases):

@@ -3,6 +3,7 @@
 No input is a coordinate or a distance, on which trees would draw stripes or rings.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,7 +38,8 @@ class StackInputs(NamedTuple):
     """The terms that stand in for the same silent monitors, and so may together count only once."""
 
 
-class TrainingRange(NamedTuple):
+@dataclass(frozen=True)
+class TrainingRange:
     departures: Floats
     """Each predictor's largest. Greater ones are cut to it, so that the drift does not extrapolate."""
     sill: float

@@ -136,16 +136,11 @@ class NetworkKriging:
     def __init__(self, region: RegionalFit, monitors: pd.DataFrame) -> None:
         predictors, covariance = informative(region.predictors), region.covariance
         self.region, self.network = region, Network(monitors, predictors, region.climatology.columns(len(predictors)))
-        points, noise, lasting = (
-            self.network.points,
-            region.climatology.noise_in(self.network),
-            region.lasting.covariance,
-        )
+        points, lasting = self.network.points, region.lasting.covariance
+        noise = region.climatology.noise_in(self.network)
         self._placed, self._placed_lasting = covariance.place(points), lasting.place(points)
-        self._fitted, self._plain = (
-            Subsets(covariance.among(self._placed, noise)),
-            Subsets(PLAIN.among(points, self.network.noise)),
-        )
+        self._fitted = Subsets(covariance.among(self._placed, noise))
+        self._plain = Subsets(PLAIN.among(points, self.network.noise))
         self._lasting = Subsets(lasting.among(self._placed_lasting, noise))
 
     def day(self, day: int, usable: Mask, hidden: Mask | None = None) -> KrigedDay:

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from hazemap_pipelines.models.base import Arrays
 from hazemap_pipelines.models.default.drift import asinh_scaled
-from hazemap_pipelines.models.kernels.stored import read, require
 from hazemap_pipelines.models.spatial.geometry import Floats
 from hazemap_pipelines.models.spatial.network import columns
 
@@ -51,12 +48,3 @@ class LandUse:
 
     def added_to(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(**{EFFECT: self.at(columns(table, self.predictors).T, (len(table),))[0]})
-
-    def to_arrays(self) -> Arrays:
-        return {"land_use_predictors": np.array(self.predictors, str), "land_use": self.numbers}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        names, numbers = read(arrays, "land_use_predictors", np.str_, 1), read(arrays, "land_use", np.floating, 2)
-        require(numbers.shape == (7, len(names)), "its land-use predictors do not tally")
-        return cls(tuple(names.tolist()), numbers)

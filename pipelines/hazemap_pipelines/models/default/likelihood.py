@@ -42,6 +42,11 @@ class _Day(NamedTuple):
     level: float
     noise: Floats
 
+    def factor(self, covariance: Covariance, variance: Floats) -> Factor:
+        """Of its readings' covariance, with slopes of this variance."""
+        slopes = (self.predictors * variance) @ self.predictors.T
+        return Factor(covariance.among(covariance.place(self.points), self.noise) + slopes)
+
 
 def sample_days(
     network: Network, transform: Transform, drift: Drift, rng: np.random.Generator, most_rows: int = _MOST_ROWS
@@ -67,10 +72,8 @@ def sample_days(
             elif not known.all():
                 column[~known] = matrix[~known][:, known] @ Factor(matrix[known][:, known]).solve(column[known])
         if np.ptp(z):
-            centred = z - z.mean(), predictors - predictors.mean(axis=0)
-            days.append(
-                _Day(readings.sites[nearest], points, *centred, z.mean(), network.noise[readings.sites[nearest]])
-            )
+            sites, centred = readings.sites[nearest], (z - z.mean(), predictors - predictors.mean(axis=0))
+            days.append(_Day(sites, points, *centred, z.mean(), network.noise[sites]))
         rows += len(z)
         if rows >= most_rows:
             break
@@ -102,14 +105,8 @@ def fit_covariance(
 def fit_lasting_covariance(network: Network, means: Floats, rng: np.random.Generator) -> Covariance:
     """Of the sites' means over all days. They are smoother than any day, but each site has a bias of its own."""
     sites = rng.permutation(len(network))[:MOST_SITES_AT_ONCE]
-    day = _Day(
-        sites,
-        network.points[sites],
-        means[sites] - means.mean(),
-        np.empty((len(sites), 0)),
-        means.mean(),
-        network.noise[sites],
-    )
+    level, no_predictors = means.mean(), np.empty((len(sites), 0))
+    day = _Day(sites, network.points[sites], means[sites] - level, no_predictors, level, network.noise[sites])
     covariance = _most_likely(network, [day] if len(sites) >= _LEAST_SITES and np.ptp(day.z) else [], 0)[0]
     return replace(covariance, nugget=covariance.nugget + _LASTING_NUGGET)
 
@@ -160,12 +157,11 @@ def _most_likely(network: Network, days: list[_Day], count: int) -> tuple[Covari
 def _mean_slopes(days: list[_Day], covariance: Covariance, variance: Floats, signs: Floats) -> Floats:
     """By generalised least squares over the days, and shrunk towards zero as if they were few and alike."""
     moments, prior = np.zeros((len(variance), len(variance) + 1)), 0.0
-    for _, points, z, predictors, level, noise in days:
-        factor = Factor(covariance.among(covariance.place(points), noise) + (predictors * variance) @ predictors.T)
-        solved = factor.solve(np.column_stack([level * predictors, z]))
-        sill = z @ solved[:, -1] / (len(z) - 1)
-        moments += level * predictors.T @ solved / sill
-        prior += float(level**2 / sill) * _MEAN_SLOPE_PRIOR
+    for day in days:
+        solved = day.factor(covariance, variance).solve(np.column_stack([day.level * day.predictors, day.z]))
+        sill = day.z @ solved[:, -1] / (len(day.z) - 1)
+        moments += day.level * day.predictors.T @ solved / sill
+        prior += float(day.level**2 / sill) * _MEAN_SLOPE_PRIOR
     return signed_solution(moments[:, :-1] + np.diag(max(prior, 1e-9) / variance.clip(1e-12)), moments[:, -1], signs)
 
 
@@ -173,15 +169,11 @@ def fit_noise(network: Network, region: RegionalFit, rng: np.random.Generator) -
     """A factor on each site's nugget: how much more than expected it disagrees with its neighbours."""
     transform, covariance, drift = region.transform, region.covariance, region.drift
     found, expected, count = np.zeros((3, len(network)))
-    for sites, points, z, predictors, level, noise in sample_days(
-        network, transform, drift, rng, min(_NOISE_ROWS_A_SITE * len(network), _MOST_NOISE_ROWS)
-    ):
-        factor = Factor(
-            covariance.among(covariance.place(points), noise) + (predictors * drift.variance) @ predictors.T
-        )
-        weights = factor.solve(z := z - level * predictors @ drift.mean)
-        found[sites] += weights**2 * (len(z) - 1) / (z @ weights)
-        expected[sites] += factor.invert().diagonal()
-        count[sites] += 1
+    for day in sample_days(network, transform, drift, rng, min(_NOISE_ROWS_A_SITE * len(network), _MOST_NOISE_ROWS)):
+        factor = day.factor(covariance, drift.variance)
+        weights = factor.solve(z := day.z - day.level * day.predictors @ drift.mean)
+        found[day.sites] += weights**2 * (len(z) - 1) / (z @ weights)
+        expected[day.sites] += factor.invert().diagonal()
+        count[day.sites] += 1
     ratio = np.divide(found, expected, out=np.ones(len(network)), where=count > 0).clip(*_NOISE_LIMITS)
     return np.asarray(network.noise * ratio ** (count / (count + _NOISE_PRIOR_DAYS)))

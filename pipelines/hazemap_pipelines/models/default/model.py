@@ -3,18 +3,15 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, count, takewhile
-from typing import Any, Self
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hazemap.errors import check_format
 from hazemap.grid import Grid, Window, to_points
-from hazemap_pipelines.models.base import Arrays, Estimate, Scene, stored_transform, under, within
+from hazemap_pipelines.models.base import Estimate, Scene
 from hazemap_pipelines.models.default.areas import Area, Patchwork
-from hazemap_pipelines.models.default.climatology import Climatology, Lasting
-from hazemap_pipelines.models.default.drift import Drift
 from hazemap_pipelines.models.default.inputs import (
     BACKGROUND_TERMS,
     TERMS,
@@ -28,15 +25,12 @@ from hazemap_pipelines.models.default.land_use import EFFECT, LandUse
 from hazemap_pipelines.models.default.pooled import PooledRegression
 from hazemap_pipelines.models.default.stack import Stack
 from hazemap_pipelines.models.kernels.blocks import gather
-from hazemap_pipelines.models.kernels.stored import read
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import CLOSENESS, columns, day_numbers, soft_distance
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places
 from hazemap_pipelines.models.spatial.surfaces import Batch, Surfaces, blas, map_batches
 
-_FORMAT = 2
-_STACK_KEY, _BACKGROUND_KEY = "stack", "quiet"
 # The range of the background's errors, from when next to none of the network reports to when all of it does. They
 # reach as far as weather systems do, but the survivors of an outage may be just the cleanest or dirtiest places.
 _LEAST_RANGE_KM, _FULL_RANGE_KM = 50.0, 400.0
@@ -60,7 +54,7 @@ class DefaultModel:
     pooled: PooledRegression
     areas: tuple[Area, ...]
     """Of a network that is too large for one patch."""
-    context_days: tuple[int, ...] = (-1, 0, 1)
+    context_days = (-1, 0, 1)
     _last_land_use: list[Floats] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
@@ -104,17 +98,13 @@ class DefaultModel:
         weight = float(np.interp(share, _STACK_SHARES, (0, 1)))
         if (weight == 1 and len(sites) >= _STACK_MONITORS) or not len(sites):
             return kriged
-        points, kriged = (
-            kriging.network.points[sites],
-            replace(kriged, figures=kriged.figures._replace(stack_weight=weight)),
-        )
+        points = kriging.network.points[sites]
+        kriged = replace(kriged, figures=kriged.figures._replace(stack_weight=weight))
         background = self._pooled_background(kriged.at(points), self.region.drift.scaled(predictors).T)
         covariance = Covariance(_LEAST_RANGE_KM * (_FULL_RANGE_KM / _LEAST_RANGE_KM) ** share**3, free_mean=False)
-        weights = Factor(covariance.among(points, kriging.network.noise[sites])).solve(
-            self.region.transform.forward(values) - background
-        )
-        increment = Surfaces(covariance, points, weights[None])
-        return replace(kriged, increment=increment)
+        departures = self.region.transform.forward(values) - background
+        weights = Factor(covariance.among(points, kriging.network.noise[sites])).solve(departures)
+        return replace(kriged, increment=Surfaces(covariance, points, weights[None]))
 
     def model_fields(self, fields: Mapping[str, Floats], shape: tuple[int, ...]) -> list[Floats]:
         """The predictors of the drift, and last how far each place lies beyond the monitors' range of predictors."""
@@ -123,10 +113,7 @@ class DefaultModel:
         if not (last and last[0].shape[1:] == shape and all(map(operator.is_, given, last[1:]))):
             self._last_land_use[:] = last = [self.land_use.at(given, shape), *given]
         effect, beyond = last[0]
-        return [
-            *(effect if name == EFFECT else fields[name] for name in self.region.predictors),
-            beyond,
-        ]
+        return [*(effect if name == EFFECT else fields[name] for name in self.region.predictors), beyond]
 
     def applicability(self, grid: Grid, fields: Mapping[str, Floats]) -> Floats:
         """0 where the monitors represent a cell; else 1 if they are too far, 2 if they are unlike it, and 3 if both."""
@@ -192,64 +179,3 @@ class DefaultModel:
             "stack": self.stack.details(TERMS),
             "stack_without_readings": self.background.details(BACKGROUND_TERMS),
         }
-
-    def to_arrays(self) -> Arrays:
-        drift = self.region.drift
-        return {
-            "format": np.array(_FORMAT),
-            "predictors": np.array(self.region.predictors, str),
-            "spatial": self.region.spatial,
-            "tested_km": np.array(self.tested_km),
-            "departures": self.seen.departures,
-            "roughness": np.array(self.seen.sill),
-            "drift": np.array([drift.centre, drift.spread, drift.variance]),
-            "mean_slopes": drift.mean,
-            **self.region.covariance.to_arrays(),
-            **self.region.climatology.to_arrays(),
-            **self.region.lasting.to_arrays(),
-            **self.land_use.to_arrays(),
-            **self.pooled.to_arrays(),
-            **{
-                key: each
-                for at, area in enumerate(self.areas)
-                for key, each in under(f"area {at}", area.to_arrays()).items()
-            },
-            **under(_STACK_KEY, self.stack.to_arrays()),
-            **under(_BACKGROUND_KEY, self.background.to_arrays()),
-        }
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        check_format("The default model", int(read(arrays, "format", np.integer, 0)), _FORMAT)
-        arrays = _from_format_1(arrays) if arrays["format"] == 1 else arrays
-        (centre, spread, variance), climatology = read(arrays, "drift", np.floating, 2), Climatology.from_arrays(arrays)
-        region = RegionalFit(
-            tuple(read(arrays, "predictors", np.str_, 1).tolist()),
-            stored_transform(arrays),
-            Covariance.from_arrays(arrays),
-            Drift(centre, spread, variance, read(arrays, "mean_slopes", np.floating, 1)),
-            climatology,
-            Lasting.from_arrays(arrays, len(climatology.stations)),
-            read(arrays, "spatial", np.bool_, 1),
-        )
-        departures, sill = read(arrays, "departures", np.floating, 1), read(arrays, "roughness", np.floating, 0)
-        stack, background = (
-            Stack.from_arrays(within(key, arrays), region.transform) for key in (_STACK_KEY, _BACKGROUND_KEY)
-        )
-        areas = tuple(map(Area.from_arrays, takewhile(bool, (within(f"area {at}", arrays) for at in count()))))
-        seen = TrainingRange(departures, float(sill))
-        land_use, tested_km = LandUse.from_arrays(arrays), float(read(arrays, "tested_km", np.floating, 0))
-        return cls(region, land_use, seen, tested_km, stack, background, PooledRegression.from_arrays(arrays), areas)
-
-
-def _from_format_1(arrays: Arrays) -> Arrays:
-    """The parts that it lacks, with no weight."""
-    slopes, sites = read(arrays, "drift", np.floating, 2).shape[1], len(read(arrays, "stations", np.str_, 1))
-    added = {"mean_slopes": np.zeros(slopes), "pooled": np.zeros(2 + slopes), "spatial": np.ones(slopes, bool)}
-    added |= (
-        {"tested_km": np.array(np.inf)} | LandUse().to_arrays() | Lasting(Covariance(), 1, np.zeros(sites)).to_arrays()
-    )
-    for stack, terms in ((_STACK_KEY, TERMS), (_BACKGROUND_KEY, BACKGROUND_TERMS)):
-        weights = read(arrays, key := f"{stack}/term_weights", np.floating, 2)
-        added[key] = np.hstack([np.zeros((2, max(len(terms) - weights.shape[1], 0))), weights])
-    return arrays | added

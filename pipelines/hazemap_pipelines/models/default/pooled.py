@@ -5,10 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from hazemap_pipelines.models.base import Arrays
 from hazemap_pipelines.models.default.kriging import RegionalFit
 from hazemap_pipelines.models.default.signs import signed_solution
-from hazemap_pipelines.models.kernels.stored import read
 from hazemap_pipelines.models.spatial.geometry import Floats
 from hazemap_pipelines.models.spatial.network import Network
 
@@ -33,16 +31,12 @@ class PooledRegression:
     def fit(cls, network: Network, region: RegionalFit, signs: Floats) -> Self:
         inside = [readings.of(network.inside) for readings in network.days.values()]
         sites, values, fields = map(np.concatenate, zip(*inside, strict=True))
-        X, z = (
-            _bounded(region.drift.scaled(fields)).astype(np.float64) * region.spatial,
-            region.transform.forward(values),
-        )
+        X = _bounded(region.drift.scaled(fields)).astype(np.float64) * region.spatial
+        z = region.transform.forward(values)
         centre, counts = X.mean(axis=0), np.bincount(sites)
         X -= centre
-        between, used = (
-            np.array([np.bincount(sites, x) ** 2 @ (1 / counts.clip(1)) for x in X.T]),
-            int(np.count_nonzero(counts)),
-        )
+        between = np.array([np.bincount(sites, x) ** 2 @ (1 / counts.clip(1)) for x in X.T])
+        used = int(np.count_nonzero(counts))
         ridge = _RIDGE + _RIDGE_SITES / used * between / (X**2).sum(axis=0).clip(1e-9)
         slopes = signed_solution(X.T @ X / len(X) + np.diag(ridge), z @ X / len(X), signs)
         return cls(_EVEN_SITES / (_EVEN_SITES + used), float(z.mean() - centre @ slopes), slopes)
@@ -50,11 +44,3 @@ class PooledRegression:
     def predict(self, scaled: Floats) -> Floats:
         """On the transformed scale, from the scaled (predictors, places)."""
         return self.intercept + self.slopes.astype(np.float32) @ _bounded(scaled)
-
-    def to_arrays(self) -> Arrays:
-        return {"pooled": np.array([self.weight, self.intercept, *self.slopes])}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        weight, intercept, *slopes = read(arrays, "pooled", np.floating, 1).tolist()
-        return cls(weight, intercept, np.array(slopes))

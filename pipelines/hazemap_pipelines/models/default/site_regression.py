@@ -36,10 +36,8 @@ class SiteRegression:
                 weights = Factor(covariance.among(placed[known])).solve(column[known])
                 column[unknown] = weights @ covariance.between(placed[known], placed[unknown])
             column[np.isnan(column)] = 0
-        self._inverse, both = (
-            Factor(covariance.among(placed[sites], network.noise[sites])).invert(),
-            np.hstack([self.X, means])[sites],
-        )
+        self._inverse = Factor(covariance.among(placed[sites], network.noise[sites])).invert()
+        both = np.hstack([self.X, means])[sites]
         self._whitened = self._inverse @ both
         self._moments = both.T @ self._whitened
         self._variances = np.full(len(signs), _SLOPE_VARIANCE / self._inverse.diagonal().mean())

@@ -7,18 +7,15 @@ its result needs no correction.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hazemap.transform import Transform
-from hazemap_pipelines.models.base import Arrays, under, within
 from hazemap_pipelines.models.default.inputs import StackInputs
 from hazemap_pipelines.models.intervals import Intervals
 from hazemap_pipelines.models.kernels.rbf import RbfExpansion
-from hazemap_pipelines.models.kernels.stored import read
 from hazemap_pipelines.models.kernels.trees import Trees
-from hazemap_pipelines.models.learners import CompiledLearner
 from hazemap_pipelines.models.spatial.geometry import Floats
 
 MEMBERS = ("trees", "kernel", "constant bias", "proportional bias")
@@ -56,16 +53,16 @@ def second_step(transform: Transform, z: Floats, correction: Floats) -> Floats:
 class Stack:
     middle_km: float
     term_weights: Floats
-    trees: CompiledLearner
-    kernel: CompiledLearner
+    trees: Trees
+    kernel: RbfExpansion
     member_weights: Floats
     intervals: Intervals
 
     def value(self, inputs: StackInputs) -> Floats:
         far = remoteness(inputs.distance_km, self.middle_km)
         z = first_step(inputs, self.term_weights, far)
-        learners = zip((self.trees, self.kernel), self.member_weights.sum(axis=0), strict=False)
-        learned = [learner.predict(inputs.features.T) if used else np.zeros_like(far) for learner, used in learners]
+        learners = zip((self.trees.predict, self.kernel.predict), self.member_weights.sum(axis=0), strict=False)
+        learned = [predict(inputs.features.T) if used else np.zeros_like(far) for predict, used in learners]
         return second_step(self.intervals.transform, z, blended(self.member_weights, members(z, far, learned), far))
 
     def bounded(self, value: Floats, inputs: StackInputs, widening: Floats) -> Floats:
@@ -75,19 +72,3 @@ class Stack:
     def details(self, terms: Iterable[str]) -> dict[str, Any]:
         weights = np.hstack([self.term_weights, self.member_weights]).T.round(4).tolist()
         return {"middle_km": self.middle_km, "weights_near_far": dict(zip([*terms, *MEMBERS], weights, strict=True))}
-
-    def to_arrays(self) -> Arrays:
-        own = {"middle_km": np.array(self.middle_km), "intervals": self.intervals.coefficients}
-        own |= {"term_weights": self.term_weights, "member_weights": self.member_weights}
-        return own | under("trees", self.trees.to_arrays()) | under("kernel", self.kernel.to_arrays())
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, transform: Transform) -> Self:
-        return cls(
-            float(read(arrays, "middle_km", np.floating, 0)),
-            read(arrays, "term_weights", np.floating, 2),
-            Trees.from_arrays(within("trees", arrays)),
-            RbfExpansion.from_arrays(within("kernel", arrays)),
-            read(arrays, "member_weights", np.floating, 2),
-            Intervals(transform, read(arrays, "intervals", np.floating, 1)),
-        )

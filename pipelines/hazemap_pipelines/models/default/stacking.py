@@ -13,7 +13,8 @@ from hazemap_pipelines.models.default.inputs import StackInputs
 from hazemap_pipelines.models.default.stack import Stack, blended, first_step, members, remoteness, second_step
 from hazemap_pipelines.models.intervals import Intervals
 from hazemap_pipelines.models.kernels.rbf import RbfExpansion
-from hazemap_pipelines.models.learners import CompiledLearner, fit_threads, standardise
+from hazemap_pipelines.models.kernels.trees import Trees
+from hazemap_pipelines.models.learners import fit_threads, standardise
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
 _BOOSTING = {
@@ -38,7 +39,7 @@ _KERNEL_RIDGE = 1e-3
 _LEAST_GAIN = 0.002  # of the squared error
 _PRIOR_SAMPLES = 8.0  # with this many independent ones, a part gets half of the weight that the data suggest
 
-Compiler = Callable[[lightgbm.Booster], CompiledLearner]
+Compiler = Callable[[lightgbm.Booster], Trees]
 
 
 def _blend_weights(
@@ -70,7 +71,7 @@ def _boost(X: Floats, target: Floats, weight: Floats, rounds: int, seed: int) ->
 
 def _kernel_ridge(
     X: Floats, target: Floats, weight: Floats, held: list[Mask], seed: int
-) -> tuple[CompiledLearner, Floats]:
+) -> tuple[RbfExpansion, Floats]:
     """Ridge regression on Gaussians around a few of the rows, and its out-of-fold predictions."""
     scaled, mean, scale = standardise(X)
     rows, gamma = scaled.astype(np.float32), _KERNEL_WIDTH / X.shape[1]

@@ -1,17 +1,14 @@
 """How alike two places are, as a function of where they lie."""
 
 from abc import ABC, abstractmethod
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from hazemap.errors import InputError
-from hazemap_pipelines.models.base import Arrays
 from hazemap_pipelines.models.kernels.distance import Shape, pairs
-from hazemap_pipelines.models.kernels.stored import read, require
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 
 # A constant this far above the sill leaves each day's mean free, as ordinary kriging does, to 1 part in 100,000.
@@ -71,16 +68,6 @@ class Covariance(Kernel):
         matrix = self.between(sites, sites)
         matrix.flat[:: len(sites) + 1] += self.nugget * noise
         return matrix
-
-    def to_arrays(self) -> Arrays:
-        return {"covariance": np.array(astuple(self)[:4], np.float64), "covariance_stretch": self.stretch}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        shape, stretch = read(arrays, "covariance", np.float64, 1), read(arrays, "covariance_stretch", np.float64, 2)
-        require(shape.shape == (4,) and stretch.shape == (3, 3), "its covariance has the wrong shape")
-        rough_km, nugget, smooth_sill, smooth_km = shape.tolist()
-        return cls(rough_km, nugget, smooth_sill, smooth_km, stretch)
 
     def details(self) -> dict[str, float]:
         longest, *_, shortest = np.linalg.svd(self.stretch, compute_uv=False)

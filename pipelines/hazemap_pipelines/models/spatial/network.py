@@ -89,15 +89,8 @@ class TableColumns(NamedTuple):
             table = table.reindex(columns=["station", "date", "lon", "lat"])
         stations, values = table["station"].astype(str).to_numpy(object), columns(table, ["value", *predictors])
         lon, lat = (table[axis].to_numpy(np.float64) for axis in ("lon", "lat"))
-        return cls(
-            stations,
-            day_numbers(table["date"]),
-            lon,
-            lat,
-            inside(table),
-            values,
-            table[NOISE].to_numpy() if NOISE in table else np.ones(len(table)),
-        )
+        noise = table[NOISE].to_numpy() if NOISE in table else np.ones(len(table))
+        return cls(stations, day_numbers(table["date"]), lon, lat, inside(table), values, noise)
 
 
 class Network:

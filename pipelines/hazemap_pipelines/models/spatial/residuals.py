@@ -11,8 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hazemap.transform import Transform
-from hazemap_pipelines.models.base import Arrays
-from hazemap_pipelines.models.kernels.stored import read, require
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import Network
 
@@ -146,12 +144,3 @@ class History:
         """The variance that is added because the neighbours are farther away than usual."""
         variance: Floats = self.sill * (near.mean(near.semivariance) - statistics[2]).clip(0)
         return variance
-
-    def to_arrays(self) -> Arrays:
-        return {"stations": self.stations, "statistics": self.statistics, "sill": np.array(self.sill)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, transform: Transform) -> Self:
-        stations, statistics = read(arrays, "stations", np.str_, 1), read(arrays, "statistics", np.floating, 2)
-        require(statistics.shape == (3, len(stations) + 1), "its monitors do not tally")
-        return cls(transform, stations, statistics, float(read(arrays, "sill", np.floating, 0)))

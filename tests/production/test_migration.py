@@ -87,12 +87,11 @@ def test_the_interpolating_models_of_version_1_estimate_what_they_did(released, 
     script = f"""
 import sys, numpy as np, pandas as pd
 from hazemap_pipelines.models.registry import get_preset
-from hazemap_pipelines.models.settings import ModelSettings
 monitors, rows = pd.read_pickle(sys.argv[1] + "/tables")
 for name in ("default", "kriging", "idw"):
-    model = get_preset(name).fit(monitors, {PREDICTORS}, ModelSettings(preset=name))
+    model = get_preset(name).fit(monitors, {PREDICTORS}, 0, {{}})
     found = model.predict_rows(rows, monitors)
-    np.savez(sys.argv[1] + "/" + name, expected=[found.lower, found.value, found.upper], **model.to_arrays())
+    np.savez(sys.argv[1] + "/" + name, expected=[found.lower, found.pm25, found.upper], **model.to_arrays())
 """
     released_python(released, "-c", script, tmp_path)
     for name in ("default", "kriging", "idw"):

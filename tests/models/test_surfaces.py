@@ -32,6 +32,16 @@ def test_a_map_of_many_batches_is_the_sum_over_all_sites(kernel, formula):
     assert np.isnan(found[:, ~mask]).all()
 
 
+@pytest.mark.parametrize("power", [0.5, 2, 4, 6, 8])
+def test_an_inverse_distance_mean_is_right_to_a_packing_step_at_any_power(power):
+    random, grid = np.random.default_rng(0), Grid.covering((116, 33, 118.7, 35))
+    sites, readings = to_points(random.uniform(115, 119, 40), random.uniform(32, 36, 40)), random.uniform(5, 300, 40)
+    sums = Surfaces(InverseDistance(power, 0.001), sites, np.array([readings, np.ones(40)]))
+    found = np.divide(*map_batches(grid, np.ones(grid.shape, bool), 2, sums.over))
+    weights = cdist(sites, to_points(grid.lons, grid.lats[:, None]).reshape(-1, 3)) ** -power
+    np.testing.assert_allclose(found.ravel(), readings @ weights / weights.sum(axis=0), atol=0.1)
+
+
 @pytest.mark.parametrize("nugget", [0.05, 0.001])
 @pytest.mark.parametrize("kept", [449, 20])
 def test_a_subset_of_a_large_network_is_kriged_as_in_the_textbook(nugget, kept):

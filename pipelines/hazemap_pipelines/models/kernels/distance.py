@@ -16,6 +16,7 @@ _FAST = {"contract", "arcp"}
 _NEGLIGIBLE = 40.0
 NODES = DOUBLE_LANES
 _NEAR = 1.1  # in diagonals of a square; beyond it, the nodes give a site's part to about one in a million
+_STEEP_POWER = 4  # a steeper inverse distance is only that smooth farther out
 
 Shape = tuple[float, float, float, float, float]
 """`rough_km`, `smooth_sill` and `smooth_km` of a covariance, or else `core_km` and `power` of an inverse distance."""
@@ -90,7 +91,7 @@ def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves:
     last, nodes = len(squares) - 1, squares.shape[2]
     current, counts = np.full(last + 1, -1), np.full(last + 2, len(sites))
     near, chosen = np.empty((last + 2, len(sites)), np.intp), np.empty(nodes, np.intp)
-    values, filled = np.empty(nodes), 0
+    values, filled, reach = np.empty(nodes), 0, _NEAR * max(shape[-1] / _STEEP_POWER, 1)
     for site in range(len(sites)):
         near[0, site] = site
     for block in range(len(wanted)):
@@ -108,7 +109,7 @@ def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves:
                     squares[level - 1], halves[level, number >> 1 & 1], halves[level, number & 1], values, square
                 )
             for site in near[level, : counts[level]]:
-                if level < last and _is_near(sites, site, square):
+                if level < last and _is_near(sites, site, square, reach):
                     near[level + 1, counts[level + 1]] = site
                     counts[level + 1] += 1
                     continue
@@ -126,11 +127,11 @@ def sums_in_square(shape: Shape, sites: Any, weights: Any, squares: Any, halves:
 
 
 @numba.njit(fastmath=_FAST)
-def _is_near(sites: Any, site: int, square: Any) -> bool:
+def _is_near(sites: Any, site: int, square: Any, reach: float) -> bool:
     away = one_diagonal = other_diagonal = 0.0
     for axis in range(3):
         first, last = square[axis, 0], square[axis, NODES**2 - 1]
         away += (sites[site, axis] - (first + last) / 2) ** 2
         one_diagonal += (last - first) ** 2
         other_diagonal += (square[axis, NODES - 1] - square[axis, NODES**2 - NODES]) ** 2
-    return away < _NEAR**2 * max(one_diagonal, other_diagonal)
+    return away < reach**2 * max(one_diagonal, other_diagonal)

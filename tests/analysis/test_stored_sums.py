@@ -89,6 +89,17 @@ def test_only_revised_days_are_added_up_again(store, spans_read):
     check_against_cells(store)
 
 
+def test_cells_that_are_no_longer_mapped_narrow_no_interval(store, spans_read):
+    for revised in (DAYS[1:], DAYS[:1]):
+        smaller = {day: np.where(np.arange(30) < 16, np.nan, field(1)) for day in revised}
+        publish(store, DESCRIPTION, smaller, error_model=ERROR_MODEL)
+        check_against_cells(store, start=revised[0], end=revised[0])
+        check_against_cells(store)
+    spans_read.clear()
+    zonal_means(Archive(store))
+    assert not spans_read
+
+
 def test_damaged_sums_give_way_to_the_cells_and_are_made_again(store):
     sound = store.read(key := Archive(store).catalogue.zone_sums[0])
     store.write(key, sound[:400] + bytes(64) + sound[464:])

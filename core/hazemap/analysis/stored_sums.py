@@ -26,7 +26,7 @@ class StoredSums(NamedTuple):
     sums: NDArray[np.float32]
     """As (zone, term, day, kind of weight)."""
     mapped: NDArray[np.uint8]
-    """A bit for each cell of the grid: whether it has an estimate. Maps with intervals have the same on every day."""
+    """A bit for each cell of the grid: whether it has an estimate. It holds for each of the days that has intervals."""
 
     def encode(self) -> bytes:
         np.savez(file := io.BytesIO(), **self._asdict())

@@ -8,6 +8,7 @@ import numpy as np
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.archive.revisions import write_revision
+from hazemap.archive.variables import NODATA
 from hazemap.archive.writer import ArchiveWriter, Mapper
 from hazemap.errors import DamagedError
 from hazemap.fingerprint import fingerprint
@@ -43,12 +44,19 @@ def _write_sums(store: Store, catalogue: Catalogue, slab: int) -> tuple[int, str
     assert catalogue.cube_start
     archive, published = Archive(store), catalogue.slab_days(catalogue.cube_start, slab)
     footprints = footprints_of(archive, catalogue, named_outlines(archive, catalogue), None, published[0].year)
-    days, mapped, sums = days_between(published[0], published[-1]), np.zeros(catalogue.grid.shape, bool), {}
-    places = [days.index(day) for day in published]
+    days, name, sums = days_between(published[0], published[-1]), catalogue.product.name, {}
+    places, entries = [days.index(day) for day in published], [catalogue.days[day] for day in published]
+    newest = max(published, key=lambda day: (catalogue.days[day].intervals, day))
+    mapped = archive.read(catalogue.edition(newest), [name])[name] != NODATA
+    # Intervals depend on the mapped cells, so days from before a change of the region's outline are left out.
+    kept, unbounded = np.ones(len(published), bool), np.array([not entry.intervals for entry in entries])
     for each in zone_series(archive, catalogue, footprints, days):
-        sums[each.footprint.digest] = each.sums[:, places]
-        mapped[each.footprint.rows, each.footprint.columns] |= each.mapped
-    zones, revisions = np.array(list(sums), np.uint64), np.array([catalogue.days[day].revision for day in published])
-    content = StoredSums(zones, revisions, np.array(list(sums.values()), np.float32), np.packbits(mapped, 1)).encode()
+        zone = each.footprint
+        own = sums[zone.digest] = each.sums[:, places]
+        mapped_km2 = zone.weights[0].sum(where=mapped[zone.rows, zone.columns], dtype=np.float64)
+        kept &= unbounded | np.isclose(own[3, :, 0], mapped_km2, rtol=1e-3)
+    zones, revisions = np.array(list(sums), np.uint64), np.array([entry.revision for entry in entries])
+    by_zone = np.array(list(sums.values()), np.float32)
+    content = StoredSums(zones, revisions[kept], by_zone[:, :, kept], np.packbits(mapped, 1)).encode()
     write_revision(store, key := f"{_stem(catalogue, slab)}.{fingerprint(content)}.npz", content)
     return slab, key

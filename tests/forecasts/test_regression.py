@@ -1,5 +1,6 @@
 """The regression on made-up readings whose future is known."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -78,3 +79,13 @@ def test_means_around_a_large_network_are_near_the_exact_ones(km, offset):
         apart = 111.2 * (lon - lon[monitor] + 1j * (lat - lat[monitor])) - offset
         exact = np.ma.average(np.ma.masked_invalid(values), 1, np.exp(-0.5 * (abs(apart) / km) ** 2))
         np.testing.assert_allclose(found[:, monitor], exact, atol=0.12)
+
+
+def test_no_flipped_bit_hides_a_stored_array():
+    """The caller refits on a ValueError."""
+    sound = to_npz({"first": np.arange(3), "second": np.arange(4)})
+    for bit in range(8 * sound.index(b"PK\x01\x02"), 8 * len(sound)):  # the zip file's directory
+        content = bytearray(sound)
+        content[bit // 8] ^= 1 << bit % 8
+        with suppress(ValueError):
+            assert {name: len(each) for name, each in from_npz(bytes(content)).items()} == {"first": 3, "second": 4}

@@ -60,6 +60,9 @@ def from_npz(content: bytes) -> Arrays:
     """Raises ValueError for any damage."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            # zipfile passes over what follows a damaged entry of its directory. The file's last record counts them.
+            if len(arrays) != int.from_bytes(content[-12:-10], "little"):
+                raise ValueError("some of its arrays are absent")
             return {name: arrays[name] for name in arrays}
     except Exception as error:  # zipfile, zlib and NumPy's parser of headers raise a dozen kinds between them
         raise ValueError(f"It is no whole .npz file: {error}") from error

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,6 +86,11 @@ def test_parquet_types_are_not_taken_at_face_value(write):
 
 def test_parquet_with_an_empty_column_and_several_row_groups(write):
     content = EXPECTED.assign(note=None).to_parquet(row_group_size=1)
+    pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
+
+
+def test_parquet_with_a_column_of_an_extension_type(write):
+    content = EXPECTED.assign(note=pd.array(["{}", None], pd.ArrowDtype(pa.json_()))).to_parquet()
     pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
 
 

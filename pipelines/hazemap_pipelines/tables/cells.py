@@ -162,8 +162,12 @@ def _parquet(member: Member) -> Sheet:
 
 
 def _rows_of(batch: pa.RecordBatch) -> pa.Array:
-    """Only each column's distinct values are spelled out."""
-    columns = [column.dictionary_encode() for column in batch.columns]
+    """Only each column's distinct values are spelled out. Arrow cannot find those of rarer types, such as JSON."""
+    columns = [
+        (each if pa.types.is_primitive(each.type) or pa.types.is_dictionary(each.type) else each.cast(pa.string()))
+        for each in batch.columns
+    ]
+    columns = [column.dictionary_encode() for column in columns]
     texts = [pa.array([""]), *(column.dictionary.cast(pa.string()).fill_null("") for column in columns)]
     starts = np.cumsum(list(map(len, texts)), dtype=np.int32)
     codes = [pc.add(column.indices, start).fill_null(BLANK) for column, start in zip(columns, starts, strict=False)]

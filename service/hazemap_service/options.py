@@ -75,20 +75,26 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @dataclass(frozen=True)
-class Shared:
-    """The options of every command that has workers go through a project's days."""
+class Days:
+    """A project, and some of its days."""
 
     project: ProjectPath = HERE
     start: Start = None
     end: End = None
-    workers: WorkerCount = None
-    scheduler: Scheduler = None
-    as_json: AsJson = False
 
     def load(self) -> "Project":
         from hazemap.project import Project
 
         return Project.load(self.project)
+
+
+@dataclass(frozen=True)
+class Shared(Days):
+    """The options of every command that has workers go through a project's days."""
+
+    workers: WorkerCount = None
+    scheduler: Scheduler = None
+    as_json: AsJson = False
 
     def start_workers(self) -> "Workers":
         return start_workers(self.workers, self.scheduler)

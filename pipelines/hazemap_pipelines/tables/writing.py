@@ -15,13 +15,14 @@ _FORMULA, _AS_TEXT = r"^([-=+@\t\r])", r"'\1"
 
 
 def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
-    """Write UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Write UTF-8, with flags in lower case. Text that a spreadsheet would run gets an apostrophe before it."""
     guarded = {
         str(name): column.str.replace(_FORMULA, _AS_TEXT, regex=True)
         for name, column in frame.items()
         if pd.api.types.is_string_dtype(column)
     }
-    frame.assign(**guarded).to_csv(stream, index=False, lineterminator="\n", encoding="utf-8")
+    flags = {str(name): flag.astype(str).str.lower() for name, flag in frame.select_dtypes(bool).items()}
+    frame.assign(**guarded, **flags).to_csv(stream, index=False, lineterminator="\n", encoding="utf-8")
 
 
 def write_batches(frames: Iterable[pd.DataFrame], path: Path, *, parquet: bool) -> None:

@@ -9,7 +9,6 @@ import typer
 
 from hazemap_service import options
 from hazemap_service.cli import zonal
-from hazemap_service.cli.serve import ArchiveLocation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,10 +21,7 @@ BASELINE = typer.Option("--baseline", metavar="FILE", help="A table of a year's 
 
 
 @dataclass(frozen=True)
-class Burden:
-    population: zonal.People = None
-    counts: zonal.Counts = None
-    encoding: options.Encoding = None
+class Burden(zonal.PopulationOptions):
     risk: Annotated[
         str | None, typer.Option(help="gemm, hrapie-2, who-2021, or one per 10 units, as 1.08,1.06,1.09.")
     ] = None
@@ -43,13 +39,11 @@ class Burden:
         """The risk, and each period's `zonal_burden`, which also gets `more`."""
         from hazemap.analysis.burden import zonal_burden
         from hazemap.analysis.risks import risk_of
-        from hazemap_pipelines.population import load_population
         from hazemap_pipelines.tables import read_baseline
 
         risk, catalogue = risk_of(archive.pollutant.name, self.risk, self.counterfactual), archive.catalogue
         years = [catalogue.period(period).end.year for period in periods]
-        deaths, files = read_baseline(baseline, zones, self.encoding), self.population or ()
-        people = load_population(files, zones, catalogue.grid, years, counts=self.counts, encoding=self.encoding)
+        deaths, people = read_baseline(baseline, zones, self.encoding), self.load(archive, zones, years)
         more |= {"population": people, "risk": risk, "scenario": self.scenario, "partial": self.partial}
         return risk, {period: zonal_burden(archive, period, deaths, zones, **more) for period in periods}
 
@@ -59,18 +53,11 @@ def command(
     period: Annotated[str, typer.Option(help="A year, such as 2021.")],
     baseline: Annotated[Path, BASELINE],
     burden: Burden,
-    project: ArchiveLocation = ".",
-    pollutant: options.PollutantName = None,
+    chosen: zonal.ZoneOptions,
     level: Annotated[float, typer.Option(help="Of the intervals of deaths and rates.")] = 0.9,
-    zone: zonal.Names = None,
-    boundary: zonal.Boundary = None,
-    name_field: zonal.NameField = None,
-    datum: options.DatumName = "wgs84",
-    total: zonal.Total = False,
 ) -> None:
     """Print each zone's attributable deaths in a year, their rate and their intervals as CSV."""
-    archive = zonal.open_maps(project, pollutant)
-    zones = zonal.chosen_zones(archive, zone, boundary, name_field, datum)
-    risk, tables = burden.tables(archive, baseline, zones, [period], level=level, total=total)
+    archive, zones = chosen.open()
+    risk, tables = burden.tables(archive, baseline, zones, [period], level=level, total=chosen.total)
     logging.getLogger(__name__).info("The risk is %s %s.", risk, archive.pollutant.units)
     zonal.print_table(tables[period], archive)

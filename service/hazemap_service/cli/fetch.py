@@ -4,23 +4,21 @@ from typing import Annotated
 
 import typer
 
+from hazemap.errors import SettingError
 from hazemap_service.logs import logs_are_json
 from hazemap_service.options import (
-    HERE,
     AsJson,
-    End,
-    ProjectPath,
-    Start,
+    Days,
     exit_cleanly_on_sigterm,
     exit_on,
+    grouped,
     print_json,
 )
 
 
+@grouped
 def command(
-    project: ProjectPath = HERE,
-    start: Start = None,
-    end: End = None,
+    span: Days,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the files and their sizes; download nothing.")
     ] = False,
@@ -35,12 +33,10 @@ def command(
     """Download the inputs that the region and period need."""
     from rich.filesize import decimal
 
-    from hazemap.errors import SettingError
-    from hazemap.project import Project
     from hazemap_pipelines.fetch.access import check_providers
     from hazemap_pipelines.fetch.run import fetch_inputs
 
-    loaded = Project.load(project)
+    loaded = span.load()
     if not loaded.settings.fetch:
         raise SettingError('hazemap.toml has no [fetch] table. Add one, with a line such as maiac = "earthdata".')
     if check:
@@ -51,7 +47,7 @@ def command(
             for each in outcomes:
                 print(f"{each.state:<11} {each.source:<14} {each.provider:<15} {each.detail}")
         raise typer.Exit(any(each.state == "fails" for each in outcomes))
-    days = loaded.days(start, end)
+    days = loaded.days(span.start, span.end)
     exit_cleanly_on_sigterm()
     report = fetch_inputs(loaded, days, dry_run=dry_run, progress=not logs_are_json(), recheck=recheck)
     if as_json:

@@ -5,33 +5,30 @@ from typing import Annotated
 
 import typer
 
+from hazemap.errors import SettingError
 from hazemap_service import options
 
 
+@options.grouped
 def command(
     points: Annotated[Path, typer.Option("--points", metavar="FILE", help="A table with id, lon and lat.")],
-    project: options.ProjectPath = options.HERE,
-    start: options.Start = None,
-    end: options.End = None,
+    span: options.Days,
     pollutant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.", show_default="all")] = None,
     datum: options.DatumName = "wgs84",
     encoding: options.Encoding = None,
 ) -> None:
     """Print the newest forecast at points as CSV or, with --start, what would have been issued on each day."""
-    from hazemap.errors import SettingError
-    from hazemap.project import Project
     from hazemap_pipelines.forecasts.points import forecast_points
     from hazemap_pipelines.tables.writing import write_csv
     from hazemap_service.export.points import Points
 
-    if end and not start:
+    if span.end and not span.start:
         raise SettingError("--end needs --start: the first issue day, up to which the models learn.")
-    loaded = Project.load(project).select(pollutant)
+    loaded = span.load().select(pollutant)
     read = Points.read(points, loaded.region.grid, datum, encoding)
-    table = forecast_points(loaded, read.ids, *read.wgs84, start=start, end=end)
+    table = forecast_points(loaded, read.ids, *read.wgs84, start=span.start, end=span.end)
     if table["analysed_weather"].any():
         from hazemap_pipelines.forecasts.hindcast import ANALYSED_WEATHER
 
         logging.getLogger(__name__).warning("%s", ANALYSED_WEATHER)
-    flags = {str(name): flag.astype(str).str.lower() for name, flag in table.select_dtypes(bool).items()}
-    write_csv(table.assign(**flags), sys.stdout.buffer)
+    write_csv(table, sys.stdout.buffer)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hazemap.errors import SettingError
-from hazemap_service.options import HERE, End, ProjectPath, Start, exit_on
+from hazemap_service.options import Days, exit_on, grouped
 
 if TYPE_CHECKING:
     from hazemap_pipelines.stations.report import StationData
@@ -21,8 +21,10 @@ def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="With FILE")
 
 
+@grouped
 def command(
     context: typer.Context,
+    span: Days,
     files: Annotated[
         list[str] | None, typer.Argument(metavar="[FILE]...", help="Files or folders. Without any, the project's.")
     ] = None,
@@ -49,14 +51,10 @@ def command(
     screen: Annotated[
         bool | None, _option("", "Remove codes, impossible and stuck values.", "--screen/--no-screen")
     ] = None,
-    project: ProjectPath = HERE,
-    start: Start = None,
-    end: End = None,
 ) -> None:
     """Print screened daily means as CSV, and report what screening removed."""
     import numpy as np
 
-    from hazemap.project import Project
     from hazemap_pipelines.stations.readings import load_readings
     from hazemap_pipelines.stations.records import LAST_HOURS
     from hazemap_pipelines.stations.settings import NetworkSettings
@@ -70,12 +68,13 @@ def command(
     }
     names = NetworkSettings.model_fields.keys() - {"files", "pollutant"}
     given = {name: value for name, value in options.items() if name in names and value not in (None, (), [])}
+    start, end = span.start, span.end
     if files:
         data = _from_files({"files": files, "pollutant": pollutant, **given}, timezone)
     elif given or timezone:
         raise SettingError("These options describe FILE. For a project's stations, set them in hazemap.toml.")
     else:
-        loaded = Project.load(project).select(pollutant)
+        loaded = span.load().select(pollutant)
         if not loaded.settings.stations:
             raise SettingError("hazemap.toml has no [stations] table. Add one, or name the files to read.")
         data = load_readings(loaded, always_report=True)

@@ -12,20 +12,18 @@ if TYPE_CHECKING:
 RECENT_DAYS = 21
 
 
+@options.grouped
 def command(
-    project: options.ProjectPath = options.HERE,
-    start: options.Start = None,
-    end: options.End = None,
+    span: options.Days,
     verify: Annotated[bool, typer.Option("--verify", help="Also check every stored file, of all days.")] = False,
     workers: options.WorkerCount = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show each day's map and inputs; by default the last 21 days. Exits with 1 if something needs attention."""
-    from hazemap.project import Project
     from hazemap_pipelines.production.status import project_status
 
-    loaded = Project.load(project)
-    days = loaded.days(start, end)
+    loaded = span.load()
+    days = loaded.days(span.start, span.end)
     damage = []
     if verify:
         from hazemap_pipelines.production.repair import verify_project
@@ -33,7 +31,7 @@ def command(
         with options.start_workers(workers) as pool:
             damage = verify_project(loaded, pool)
     try:
-        status = project_status(loaded, days if start else days[-RECENT_DAYS:])
+        status = project_status(loaded, days if span.start else days[-RECENT_DAYS:])
     except HazemapError:
         options.exit_on(damage)
         raise

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hazemap.archive.variables import Values
 from hazemap.errors import SettingError
 from hazemap.pollutants import POLLUTANTS
 from hazemap.standards import SLACK, STANDARDS, Class, Classification, Limits
-
-Values = NDArray[np.float32]
 
 _COLORS = (
     "#d55e00",

@@ -1,5 +1,7 @@
 """Errors that users can act on. The CLI and the HTTP service each translate them once."""
 
+from collections.abc import Sequence
+
 
 class HazemapError(Exception):
     """Root of all expected failures. The message names the file or setting, the cause and the remedy."""
@@ -39,3 +41,7 @@ def check_format(what: str, found: int, supported: int) -> None:
         raise StoreError(
             f"{what} has format version {found}, but this hazemap reads up to version {supported}. Upgrade hazemap."
         )
+
+
+def listed(names: Sequence[str], most: int = 50) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -2,10 +2,11 @@
 
 import re
 from calendar import monthrange
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import groupby
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -90,6 +91,20 @@ def season_of(month: int) -> str:
 def days_between(start: date, end: date) -> list[date]:
     """Every day from start to end, both included."""
     return [date.fromordinal(ordinal) for ordinal in range(start.toordinal(), end.toordinal() + 1)]
+
+
+def runs_of(days: Iterable[date], step: int = 1) -> list[tuple[date, date]]:
+    """The first and last day of each run of days that lie at most `step` apart."""
+    runs: list[tuple[date, date]] = []
+    for day in sorted(days):
+        first = runs.pop()[0] if runs and (day - runs[-1][1]).days <= step else day
+        runs.append((first, day))
+    return runs
+
+
+def in_blocks(days: Iterable[date], origin: date, length: int) -> list[list[date]]:
+    """Ordered days, split wherever a block of `length` days begins. One begins on `origin`."""
+    return [list(block) for _, block in groupby(days, lambda day: (day - origin).days // length)]
 
 
 def summarise(days: Sequence[date]) -> str:

@@ -65,6 +65,11 @@ class Pollutant:
         return 1000 if self.units == "mg/m³" else 1
 
     @property
+    def subfolder(self) -> str:
+        """Of its models, caches and reports. Those of PM2.5 lie at the top."""
+        return "" if self.name == PM25.name else self.name
+
+    @property
     def decimals(self) -> int:
         """Those that its packing keeps."""
         return math.ceil(-math.log10(self.packing_step))

@@ -264,7 +264,8 @@ class Project:
         given = self.settings.region
         if given.box:
             return Region.of_box(given.box, given.datum, given.margin_km)
-        return Region.of_files(self.vector_files(given.boundary or (), "region.boundary"), given.datum, given.margin_km)
+        files = find_vector_files(given.boundary or (), self.root, "hazemap.toml: region.boundary")
+        return Region.of_files(files, given.datum, given.margin_km)
 
     def read_zones(self) -> dict[str, "shapely.Geometry"]:
         """The named zones. Features that share a name form one zone."""
@@ -272,7 +273,8 @@ class Project:
 
         if not (given := self.settings.zones):
             return {}
-        return read_zones(self.vector_files(given.files, "zones.files"), given.datum, given.name_field, given.rename)
+        files = find_vector_files(given.files, self.root, "hazemap.toml: zones.files")
+        return read_zones(files, given.datum, given.name_field, given.rename)
 
     def today(self) -> date:
         return datetime.now(self.timezone).date()
@@ -294,9 +296,6 @@ class Project:
         """Input files named by a setting."""
         return find_files(patterns, self.root)
 
-    def vector_files(self, patterns: tuple[str, ...], setting: str) -> list[StoredFile]:
-        return find_vector_files(patterns, self.root, f"hazemap.toml: {setting}")
-
     def store(self, location: str) -> Store:
         """The store at a location from the project file."""
         return Store(location if is_remote(location) else str(self.root / Path(location).expanduser()))
@@ -311,6 +310,5 @@ class Project:
 
     @property
     def models_store(self) -> Store:
-        """That of `pollutant`: PM2.5's models lie at the top, and each other's in a folder of its name."""
-        store = self.store(self.settings.storage.models)
-        return store if self.pollutant == PM25 else store / self.pollutant.name
+        """That of `pollutant`."""
+        return self.store(self.settings.storage.models) / self.pollutant.subfolder

@@ -9,8 +9,11 @@ from hazemap.periods import LEAST_SHARE_OF_DAYS
 
 
 def facts(edition: Edition) -> dict[str, Any]:
-    """Its attributes, and the span of its published days."""
-    return edition.attributes() | {"first_day": str(edition.first_day), "last_day": str(edition.last_day)}
+    """What any answer or file of a period says about it."""
+    names = "revision", "status", "published_days", "complete", "days_without_readings"
+    forecast = {"issued": str(edition.issued), "lead": edition.lead} if edition.issued else {}
+    span = {"first_day": str(edition.first_day), "last_day": str(edition.last_day)}
+    return {"period": edition.period.label, **{name: getattr(edition, name) for name in names}, **forecast, **span}
 
 
 def stands_for_its_period(edition: Edition) -> bool:

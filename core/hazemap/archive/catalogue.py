@@ -17,7 +17,7 @@ from hazemap.analysis.mean_intervals import ErrorModel
 from hazemap.aqi import INDICES
 from hazemap.archive.description import Description
 from hazemap.archive.editions import DayEntry, Edition, Revision, Status
-from hazemap.archive.outlook import ForecastSkill, Outlooks, forecast_label, forecast_named
+from hazemap.archive.outlook import ForecastSkill, forecast_label, forecast_named
 from hazemap.archive.revisions import files_of
 from hazemap.archive.variables import (
     APPLICABILITY,
@@ -34,7 +34,8 @@ from hazemap.errors import NotPublishedError, SettingError, check_format
 from hazemap.fingerprint import fingerprint
 from hazemap.grid import Grid
 from hazemap.integrity import damaged, seal, unseal
-from hazemap.periods import Period, parse_day
+from hazemap.periods import Period, days_between, parse_day
+from hazemap.project import MAX_DAYS
 from hazemap.storage import Store
 
 __all__ = ["Catalogue", "DayEntry", "Description", "Edition", "ForecastSkill", "Status"]
@@ -53,7 +54,7 @@ Key = Annotated[str, Field(pattern=rf"^(\w+/)?{REVISION_KEY}$")]
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
-class Catalogue(Outlooks):
+class Catalogue:
     """One consistent state of a pollutant's maps. Never change one in place: readers share it."""
 
     description: Description
@@ -165,6 +166,29 @@ class Catalogue(Outlooks):
             return Period.of_day(parse_day(stamp[1] if (stamp := _TIMESTAMP.fullmatch(text)) else text))
         return Period.parse(text)
 
+    def ends(self, start: str | date | None, end: str | date | None) -> tuple[date, date]:
+        """The first day of one period and the last of another. An open end is the archive's."""
+        first = self.first_day if start is None else self.period(start).start
+        return first, self.last_day if end is None else self.period(end).end
+
+    def published_days(self, start: str | date | None, end: str | date | None) -> list[date]:
+        """Those between the `ends`. There must be one."""
+        first, last = self.ends(start, end)
+        if days := [day for day in self.days if first <= day <= last]:
+            return days
+        raise self.nothing_published(f"from {first} to {last}")
+
+    def every_day(self, start: str | date | None, end: str | date | None) -> list[date]:
+        """The same with the unpublished ones."""
+        self.published_days(start, end)
+        first, last = self.ends(start, end)
+        if (last - first).days > MAX_DAYS:
+            raise SettingError(f"{first} to {last} is longer than the limit of 50 years.")
+        return days_between(first, last)
+
+    def nothing_published(self, when: str) -> NotPublishedError:
+        return NotPublishedError(f"Nothing is published {when}. The archive spans {self.first_day} to {self.last_day}.")
+
     def edition(self, period: str | date) -> Edition:
         """The published revision of `latest`, a day, `2021-04`, `2021-DJF`, `2021` or `forecast-1`."""
         if forecast := forecast_named(period):
@@ -173,6 +197,33 @@ class Catalogue(Outlooks):
             named = self.period(label)
             self._editions[label := named.label] = self._find(named)
         return self._editions[label]
+
+    def forecast(self, lead: int, issued: date | None = None) -> Edition:
+        """The forecast for `lead` days after an issue day. That of the newest issue is refused once its day is past."""
+        if not issued:
+            issued = self._newest_issue()
+            if lead in self.forecasts[issued] and lead not in self._current_leads(issued):
+                raise self._stale(issued, lead)
+        if lead not in self.forecasts.get(issued, ()):
+            raise NotPublishedError(f"No forecast with lead {lead} was issued on {issued}.")
+        return self.outlook(issued).edition(issued + timedelta(lead))
+
+    def outlook(self, issued: date | None = None) -> "Catalogue":
+        """A catalogue whose days are the forecasts of an issue. By default, the newest's that are not stale."""
+        if issued:
+            leads = tuple(self.forecasts.get(issued, ()))
+        elif not (leads := self._current_leads(issued := self._newest_issue())):
+            raise self._stale(issued, max(self.forecasts[issued]))
+        return self._outlook(issued, leads)
+
+    def spanning(self, start: str | date | None, end: str | date | None) -> tuple["Catalogue", Any, Any]:
+        """This and the same two ends or, if they name forecasts, their outlook and their days."""
+        if not (named := [each for each in map(forecast_named, (start, end)) if each]):
+            return self, start, end
+        if len(named) < bool(start) + bool(end) or named[0][1] != named[-1][1]:
+            raise SettingError(f"{start} and {end} must both be estimates, or both forecasts of one issue.")
+        first, last = (self.edition(each).period.start if each else None for each in (start, end))
+        return self.outlook(named[0][1]), first, last
 
     def keys(self, days: Iterable[date] | None = None) -> set[str]:
         """The files that this state refers to. `days` narrows those that belong to days."""
@@ -253,6 +304,22 @@ class Catalogue(Outlooks):
     def _editions(self) -> dict[str, Edition]:
         return {}
 
+    def _newest_issue(self) -> date:
+        if not (issues := [issued for issued, leads in self.forecasts.items() if leads]):
+            raise NotPublishedError("No forecast is published. Set [forecast] days in hazemap.toml, and run again.")
+        return max(issues)
+
+    def _current_leads(self, issued: date) -> tuple[int, ...]:
+        passed = (self.description.present_day() - issued).days
+        return tuple(lead for lead in self.forecasts[issued] if lead >= passed)
+
+    @staticmethod
+    def _stale(issued: date, lead: int) -> NotPublishedError:
+        return NotPublishedError(
+            f"The newest forecast-{lead} was for {issued + timedelta(lead)}, which is past. "
+            f"It is kept as the period {issued}-forecast-{lead}."
+        )
+
     @cached_property
     def _outlooks(self) -> dict[tuple[date, tuple[int, ...]], "Catalogue"]:
         return {}
@@ -272,9 +339,7 @@ class Catalogue(Outlooks):
         days = [day for day in period.days if day in self.days]
         entries = [self.days[day] for day in days]
         if not entries:
-            raise NotPublishedError(
-                f"Nothing is published for {period.label}. The archive spans {self.first_day} to {self.last_day}."
-            )
+            raise self.nothing_published(f"for {period.label}")
         if period.kind == "day":
             revision, variables = entries[0].revision, day_variables(self.product)
         else:

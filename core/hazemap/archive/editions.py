@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -81,9 +81,3 @@ class Edition:
     def part_with(self, variable: str) -> "Edition":
         """The edition whose days are behind a variable. Only a joint edition has other parts."""
         return self
-
-    def attributes(self) -> dict[str, Any]:
-        """What any answer or file of this period says about it."""
-        names = "revision", "status", "published_days", "complete", "days_without_readings"
-        forecast = {"issued": str(self.issued), "lead": self.lead} if self.issued else {}
-        return {"period": self.period.label, **{name: getattr(self, name) for name in names}, **forecast}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hazemap.analysis.mean_intervals import ErrorModel, daily_of, place_mean
+from hazemap.analysis.mean_intervals import ErrorModel, bounded_names, daily_of, place_mean
 from hazemap.analysis.means import Tally, combined_bands, ratio
 from hazemap.archive.catalogue import Catalogue, Description
 from hazemap.archive.cog import encode_strips, read_bands, strips_of
@@ -97,11 +97,8 @@ class MeanTask:
         """The bands without the interval. This and `_of_months` add the daily bounds to `summed_bounds`."""
         product = self.description.product
         variables, tally = day_variables(product), Tally.empty(product.packing_step, summed_bounds[0].shape)
-        names = [
-            product.name,
-            "aod_gap",
-            *([f"{product.name}_lower", f"{product.name}_upper"] if self.error_model else []),
-        ]
+        value, lower, upper = bounded_names(product.name)
+        names = [value, "aod_gap", lower, upper] if self.error_model else [value, "aod_gap"]
         totals, unbounded = np.zeros(summed_bounds.shape, np.uint32), np.zeros(summed_bounds.shape, bool)
         for part in self.parts:
             stored = read_bands(self.store, part.key, band_numbers(variables, names), window)

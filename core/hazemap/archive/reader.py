@@ -205,8 +205,7 @@ class Archive:
 
         lons, lats, points = _degrees(lon, lat)
         catalogue = self.catalogue_for(names := _listed(variables))
-        first = catalogue.first_day if start is None else catalogue.period(start).start
-        last = catalogue.last_day if end is None else catalogue.period(end).end
+        first, last = catalogue.ends(start, end)
         if by:
             block = self.read_points(daily_variables(catalogue, names), first, last, *points, catalogue)
             return means_dataset(catalogue.description, series_means(block, by), lons, lats)

@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hazemap.periods import ONE_DAY
+from hazemap.periods import ONE_DAY, runs_of
 from hazemap_pipelines.fetch import datastores
 from hazemap_pipelines.fetch.errors import FetchError
 from hazemap_pipelines.fetch.hourly import HourlyFiles
-from hazemap_pipelines.fetch.job import Download, FetchJob, runs_of
+from hazemap_pipelines.fetch.job import Download, FetchJob
 
 _AEROSOLS = {
     "aod550": "total_aerosol_optical_depth_550nm",

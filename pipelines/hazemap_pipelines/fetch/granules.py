@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, create_model
 
-from hazemap.periods import ONE_DAY, utc_window
+from hazemap.periods import ONE_DAY, runs_of, utc_window
 from hazemap_pipelines.fetch.errors import FetchError
-from hazemap_pipelines.fetch.job import Download, FetchJob, FetchSettings, runs_of
+from hazemap_pipelines.fetch.job import Download, FetchJob, FetchSettings
 
 _TILE_NAME = re.compile(r"\w+\.A(\d{7})\.([\w.]+?)\.(\d{3})(?:\.(\d{13}))?(?:\.NRT)?\.(?:hdf|h5)", re.ASCII)
 _ORBIT_NAME = re.compile(

@@ -13,7 +13,7 @@ from typing import Annotated
 import requests
 from pydantic import AfterValidator, Field
 
-from hazemap.errors import HazemapError
+from hazemap.errors import HazemapError, listed
 from hazemap.periods import ONE_DAY, days_between, utc_window
 from hazemap.project import Project
 from hazemap.settings import Settings
@@ -203,14 +203,4 @@ def cause_of(error: Exception) -> str:
 
 
 def describe_failure(source: str, cause: str, *subjects: str) -> str:
-    others = f" and {len(subjects) - 1} more" if len(subjects) > 1 else ""
-    return f"fetch.{source}: {min(subjects)}{others}: {cause}" if subjects else f"fetch.{source}: {cause}"
-
-
-def runs_of(days: Iterable[date], step: int = 1) -> list[tuple[date, date]]:
-    """The first and last day of each run of days that lie at most `step` apart."""
-    runs: list[tuple[date, date]] = []
-    for day in sorted(days):
-        first = runs.pop()[0] if runs and (day - runs[-1][1]).days <= step else day
-        runs.append((first, day))
-    return runs
+    return f"fetch.{source}: {listed(sorted(subjects), 1)}: {cause}" if subjects else f"fetch.{source}: {cause}"

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from itertools import groupby
+
+import numpy as np
 
 from hazemap.archive.catalogue import Catalogue, DayEntry, Description
 from hazemap.archive.repair import find_damage, labels_among, repair
@@ -13,9 +14,10 @@ from hazemap.archive.writer import ArchiveWriter
 from hazemap.errors import DamagedError, SettingError
 from hazemap.grid import Grid
 from hazemap.integrity import is_marked, mark
-from hazemap.periods import summarise
+from hazemap.periods import in_blocks, summarise
 from hazemap.project import STATIONS, Project
 from hazemap_pipelines.features.build import build_features
+from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.state import read_state
 from hazemap_pipelines.migration import migrate_archive
 from hazemap_pipelines.models.store import ModelStore
@@ -26,6 +28,7 @@ from hazemap_pipelines.production.pollutants import EachPollutant, merged
 from hazemap_pipelines.production.repair import hold_back
 from hazemap_pipelines.production.writers import Writers, writing
 from hazemap_pipelines.production.zone_sums import update_zone_sums
+from hazemap_pipelines.stations.readings import load_readings
 from hazemap_pipelines.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -199,13 +202,9 @@ def _map_and_publish(
 ) -> None:
     expect_maps(writer.catalogue.grid, len(entries), workers)
 
-    import numpy as np
-
-    from hazemap_pipelines.features.cube import FeatureCube
     from hazemap_pipelines.models.base import DERIVED_MARK
     from hazemap_pipelines.production.mapping import DayJob, DayMapper
     from hazemap_pipelines.production.table import matched_days
-    from hazemap_pipelines.stations.readings import load_readings
 
     project, description = inputs.project, writer.catalogue.description
     if project.region.grid != description.grid:
@@ -226,7 +225,7 @@ def _map_and_publish(
     cells = mask.size + _CELLS_A_MONITOR * readings["station"].nunique()
     length = SHARD[0] * min(max(_CELL_DAYS_A_BATCH // (SHARD[0] * cells), 1), _MOST_SLABS_A_BATCH)
     cube_start = writer.cube_start(min(entries), project.settings.period.start)
-    for _, batch in groupby(entries, lambda day: (day - cube_start).days // length):
+    for batch in in_blocks(entries, cube_start, length):
         context = {day: context_of(day, cards[entries[day].model]) for day in batch}
         table = matched_days(
             cube, readings, project.pollutant, {each for days in context.values() for each in days}, workers, derived

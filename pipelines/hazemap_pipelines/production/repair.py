@@ -14,6 +14,8 @@ from hazemap.errors import DamagedError
 from hazemap.integrity import check_copies
 from hazemap.periods import summarise
 from hazemap.project import Project
+from hazemap_pipelines.features.cube import FeatureCube
+from hazemap_pipelines.features.damage import damaged_layers, damaged_records
 from hazemap_pipelines.features.state import HEADER_KEY, LACKING, read_state
 from hazemap_pipelines.migration import migrate_models
 from hazemap_pipelines.models.store import ModelStore
@@ -98,9 +100,6 @@ def _archive_damage(project: Project) -> Iterator[str]:
 
 
 def _feature_damage(project: Project, workers: Workers) -> Iterator[str]:
-    from hazemap_pipelines.features.cube import FeatureCube
-    from hazemap_pipelines.features.damage import damaged_layers, damaged_records
-
     state = read_state(project)
     if not (header := state.header):
         if state.store.stat("zarr.json"):

@@ -61,8 +61,8 @@ class Retraining:
         if not self._would_help(set(table["date"][table["inside"]].drop_duplicates().dt.date)):
             self._hold(f"On {today}, only monitors outside the region had readings of that season.")
             return None
-        current = ModelStore(project.models_store).load(self.model).model
-        found = compare(table, predictors, training_settings(project), current, self.card, self._learnt, workers)
+        current, learnt = ModelStore(project.models_store).load(self.model).model, learnt_days(self.card)
+        found = compare(table, predictors, training_settings(project), current, self.card, learnt, workers)
         if found.candidate_is_worse:
             self._hold(f"A new model was tried on {today} and validated worse: {found}.")
             return None
@@ -98,12 +98,8 @@ class Retraining:
         return ""
 
     @cached_property
-    def _learnt(self) -> set[date]:
-        return learnt_days(self.card)
-
-    @cached_property
     def _unseen(self) -> list[date]:
-        return unseen_days(self._learnt, self.days) if self.days else []
+        return unseen_days(learnt_days(self.card), self.days) if self.days else []
 
     @cached_property
     def _start(self) -> date | None:

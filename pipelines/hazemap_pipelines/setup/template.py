@@ -15,7 +15,6 @@ Table = Mapping[str, Any]
 class RegionPreset:
     name: str
     box: Bounds
-    timezone: str
     sources: tuple[str, ...]
     weather: tuple[str, ...]
 
@@ -24,14 +23,12 @@ PRESETS = {
     "bth": RegionPreset(
         "Beijing-Tianjin-Hebei",
         (113.4, 36.0, 119.9, 42.7),
-        "Asia/Shanghai",
         ("maiac", "era5", "lst", "ndvi", "no2", "elevation", "land_cover", "population"),
         ("temperature", "humidity", "wind_speed", "pblh"),
     ),
     "eastern-china": RegionPreset(
         "Eastern China",
         (110.0, 27.0, 123.0, 41.0),
-        "Asia/Shanghai",
         ("maiac", "era5", "emissions", "ndvi", "elevation", "population"),
         ("pblh", "evaporation", "humidity", "pressure", "temperature", "wind_u", "wind_v"),
     ),

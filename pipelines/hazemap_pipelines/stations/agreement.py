@@ -14,11 +14,11 @@ from scipy.spatial.distance import cdist
 from hazemap.errors import SettingError
 from hazemap.grid import to_points
 from hazemap.pollutants import Pollutant
+from hazemap.transform import Floats
 from hazemap_pipelines.stations.settings import NetworkSettings
 
 log = logging.getLogger(__name__)
 
-Floats = NDArray[np.float64]
 
 TOLERATED_RATIO = 1.35  # sound networks of background and urban monitors differ by less
 STANDARD_ERRORS, _ERRORS_TO_WARN = 4.5, 2

@@ -11,14 +11,13 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike, NDArray
 
-from hazemap.errors import InputError
+from hazemap.errors import InputError, listed
 from hazemap.fingerprint import fingerprint
 from hazemap.pollutants import Pollutant
 from hazemap.storage import StoredFile
 from hazemap_pipelines.stations.files import parse_file
 from hazemap_pipelines.stations.inputs import CACHE_VERSION, Cache, NetworkFiles
 from hazemap_pipelines.stations.records import Records
-from hazemap_pipelines.stations.report import listed
 from hazemap_pipelines.stations.screening import daily_means, reach_in_days
 from hazemap_pipelines.stations.sites import Sites, read_sites
 from hazemap_pipelines.tables.containers import stem_of

@@ -7,7 +7,6 @@ from pydantic import TypeAdapter
 
 from hazemap.fingerprint import fingerprint
 from hazemap.periods import day_number
-from hazemap.pollutants import PM25
 from hazemap.project import Project
 from hazemap_pipelines.stations.inputs import CACHE_VERSION, Cache, NetworkFiles
 from hazemap_pipelines.stations.report import ScreeningReport, StationData, StationDays
@@ -48,7 +47,7 @@ class _CachedMeans:
     def __init__(self, project: Project) -> None:
         self.project = project
         folder = project.root / ".cache" / "stations"
-        self.caches = {each: Cache(folder if each == PM25 else folder / each.name) for each in project.pollutants}
+        self.caches = {each: Cache(folder / each.subfolder) for each in project.pollutants}
         self.cache = self.caches[project.pollutant]
         self.networks = [NetworkFiles.find(settings, project.root) for settings in networks_of(project)]
         period, region = project.settings.period, project.settings.region

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING
+
+from hazemap.errors import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +98,3 @@ class StationData:
     @property
     def failures(self) -> list[str]:
         return self.days.failures
-
-
-def listed(names: Sequence[str], most: int = 50) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hazemap.errors import InputError
-from hazemap.gcj02 import gcj02_to_wgs84
+from hazemap.errors import InputError, listed
+from hazemap.gcj02 import Degrees, gcj02_to_wgs84
 from hazemap.storage import StoredFile
 from hazemap_pipelines.sources.naming import DAY, stamp_in
 from hazemap_pipelines.stations.fields import station_ids
 from hazemap_pipelines.stations.formats import USUAL_NAMES, aqs_parts
 from hazemap_pipelines.stations.names import names_in
 from hazemap_pipelines.stations.records import FAR_APART_DEGREES, Position
-from hazemap_pipelines.stations.report import listed
 from hazemap_pipelines.stations.settings import NetworkSettings, SiteColumns
 from hazemap_pipelines.tables.cells import Sheet
 from hazemap_pipelines.tables.dates import MINUTES_A_DAY
@@ -25,7 +24,6 @@ from hazemap_pipelines.tables.table import Table, known_names, station_key
 
 log = logging.getLogger(__name__)
 
-Degrees = NDArray[np.float64]
 
 SAME_SITE_DEGREES = 0.01
 _ALWAYS = -(1 << 16)

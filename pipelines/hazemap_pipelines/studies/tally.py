@@ -15,7 +15,6 @@ from hazemap.analysis import means
 from hazemap.archive.catalogue import Catalogue, Description, Edition
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import NODATA, AodGap
-from hazemap.errors import NotPublishedError
 from hazemap.grid import Grid
 from hazemap.storage import Store
 from hazemap_pipelines.models.base import Arrays
@@ -34,14 +33,6 @@ class Tally(means.Tally):
     days: list[date]
     above: NDArray[np.uint16]
     """Days at or above each limit."""
-
-
-def published_days(catalogue: Catalogue, start: date | None, end: date | None) -> list[date]:
-    if days := [day for day in catalogue.days if (start or date.min) <= day <= (end or date.max)]:
-        return days
-    raise NotPublishedError(
-        f"No day in that period is published. The archive spans {catalogue.first_day} to {catalogue.last_day}."
-    )
 
 
 def tally_days(

@@ -30,7 +30,7 @@ def _files(text: str) -> Any:
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to start the project.")] = options.HERE,
-    preset: Annotated[str | None, typer.Option(help="bth or eastern-china: a box, a time zone and sources.")] = None,
+    preset: Annotated[str | None, typer.Option(help="bth or eastern-china: a box and sources.")] = None,
     place: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help='Such as "Hebei, China", from geoBoundaries. May be repeated.'),

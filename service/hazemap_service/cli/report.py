@@ -43,12 +43,12 @@ def _write_bulletin(
 ) -> None:
     from hazemap.archive.reader import Archive
     from hazemap_service.bulletin.page import bulletin
-    from hazemap_service.reports.folder import PAGE, Folder, own_folder
+    from hazemap_service.reports.folder import PAGE, Folder
     from hazemap_tiles.words import Words
 
     loaded, words = shared.load().select(pollutant), Words(language)
     name = "latest" if language == "en" else f"latest-{language}"
-    folder = Folder(output or own_folder(loaded.root / "reports", loaded.pollutant) / name, "report")
+    folder = Folder(output or loaded.root / "reports" / loaded.pollutant.subfolder / name, "report")
     archive = Archive(loaded.archive_store, loaded.pollutant)
     catalogues = archive.catalogues() | {loaded.pollutant.name: archive.catalogue}  # the latter says if it has no maps
     made = bulletin(archive, catalogues, loaded.pollutant.name, words)
@@ -90,7 +90,7 @@ def command(
 
     from hazemap.analysis.zones import overlap
     from hazemap_service.reports.burden import describe_burden, years_within
-    from hazemap_service.reports.folder import Folder, own_folder
+    from hazemap_service.reports.folder import Folder
     from hazemap_service.reports.maps import Atlas
     from hazemap_service.reports.page import Page
     from hazemap_service.reports.period import describe_period
@@ -100,7 +100,7 @@ def command(
         parsed = Period.parse(period)
         label, start, end = parsed.label, parsed.start, parsed.end
     loaded = shared.load().select(pollutant)
-    folder = Folder(output or own_folder(loaded.root / "reports", loaded.pollutant) / label, "report")
+    folder = Folder(output or loaded.root / "reports" / loaded.pollutant.subfolder / label, "report")
     page = Page(f"{loaded.pollutant.label} report", loaded.settings.name, loaded.settings.synthetic, loaded.pollutant)
     atlas = Atlas.of(page, loaded)
     if baseline:  # first, since its files may hold a mistake

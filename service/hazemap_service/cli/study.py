@@ -44,7 +44,7 @@ class _Study(Source):
         return study_settings(table, name, self.quick, self.assignments or [], given, self.pollutant)
 
     def begin(self, name: str, title: str) -> tuple["Folder", "Page"]:
-        from hazemap_service.reports.folder import Folder, own_folder
+        from hazemap_service.reports.folder import Folder
         from hazemap_service.reports.page import Page
 
         if self.loaded:
@@ -54,7 +54,7 @@ class _Study(Source):
         title += f" ({self.pollutant.label})" * (self.pollutant != PM25)
         synthetic = self.synthetic or bool(self.loaded and self.loaded.settings.synthetic)
         notes = ["This is a quick run. It is a first look, not a result to publish."] * self.quick
-        folder = Folder(self.output or own_folder(base, self.pollutant) / name, f"study {name}")
+        folder = Folder(self.output or base / self.pollutant.subfolder / name, f"study {name}")
         return folder, Page(title, subject, synthetic, self.pollutant, notes)
 
 
@@ -132,7 +132,6 @@ def gaps(
     """Show where and why AOD is missing, and what that does to accuracy and to means."""
     from hazemap_pipelines.studies.gaps import table_readings
     from hazemap_pipelines.studies.rows import study_table
-    from hazemap_pipelines.studies.tally import published_days
     from hazemap_service.reports.closeup import CloseUp
     from hazemap_service.reports.gaps import describe_archive_gaps, describe_table_gaps
     from hazemap_service.reports.maps import Atlas
@@ -143,7 +142,7 @@ def gaps(
             if study.assignments or study.seed is not None:
                 raise SettingError("--set and --seed are for a table. A project's study reads its published maps.")
             atlas = Atlas.of(page, study.loaded)
-            days = published_days(atlas.catalogue, study.start, study.end)
+            days = atlas.catalogue.published_days(study.start, study.end)
             if study.quick and (step := -(-len(days) // _QUICK_DAYS)) > 1:
                 page.notes.append(f"It reads one day in {step}: {len(days[::step])} of the {len(days)} published days.")
                 days = days[::step]

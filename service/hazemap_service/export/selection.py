@@ -1,19 +1,16 @@
 """The periods and variables that an export holds."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import groupby
 
 from hazemap.archive.captions import caveats, facts, published_span, stands_for_its_period
 from hazemap.archive.catalogue import LATEST, Catalogue, Edition
 from hazemap.archive.joint import subject_of
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK, Variable, band_numbers
-from hazemap.errors import NotPublishedError, SettingError
-from hazemap.periods import Period, days_between, summarise
-from hazemap.project import MAX_DAYS
+from hazemap.errors import NotPublishedError, SettingError, listed
+from hazemap.periods import Period, in_blocks, summarise
 from hazemap_service.export.request import Request
 
 _VALUES_PER_READ = 4_000_000
@@ -44,16 +41,8 @@ class Selection:
             return cls(archive, catalogue, names, [edition.period], {edition.period: edition})
         if start and end and start > end:
             raise SettingError(f"--start ({start}) is after --end ({end}). Swap them.")
-        first, last = start or catalogue.first_day, end or catalogue.last_day
-        if (last - first).days > MAX_DAYS:
-            raise SettingError(f"{first} to {last} is longer than the limit of 50 years. Check --start and --end.")
-        periods = [Period.of_day(day) for day in days_between(first, last)]
+        periods = [Period.of_day(day) for day in catalogue.every_day(start, end)]
         editions = {period: catalogue.edition(period.label) for period in periods if period.start in catalogue.days}
-        if not editions:
-            raise NotPublishedError(
-                f"Nothing is published between --start and --end. The archive spans {catalogue.first_day} to "
-                f"{catalogue.last_day}."
-            )
         return cls(archive, catalogue, names, periods, editions)
 
     @property
@@ -64,12 +53,10 @@ class Selection:
     def daily(self) -> bool:
         return self.first.period.kind == "day"
 
-    def spans(self, cells: int) -> Iterator[tuple[date, date]]:
+    def spans(self, cells: int) -> list[tuple[date, date]]:
         """First and last day of each read: a chunk of the cube, or for more cells than fit, one day's COG."""
         origin, length = self.catalogue.cube_start or date.min, CHUNK[0] if cells * CHUNK[0] <= _VALUES_PER_READ else 1
-        for _, group in groupby((each.start for each in self.periods), lambda day: (day - origin).days // length):
-            days = list(group)
-            yield days[0], days[-1]
+        return [(days[0], days[-1]) for days in in_blocks((each.start for each in self.periods), origin, length)]
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -105,9 +92,10 @@ class Selection:
             notes += [f"{note}." for note in caveats(self.first)]
         elif days := [period.start for period, edition in self.editions.items() if edition.days_without_readings]:
             notes.append(f"Made without monitor readings: {summarise(days)}.")
-        if provisional := [period for period, edition in self.editions.items() if edition.status == "provisional"]:
-            more = f" and {len(provisional) - 1} more" if len(provisional) > 1 else ""
-            notes.append(f"Provisional, so a later run may revise it: {provisional[0].label}{more}.")
+        if provisional := [
+            period.label for period, edition in self.editions.items() if edition.status == "provisional"
+        ]:
+            notes.append(f"Provisional, so a later run may revise it: {listed(provisional, 1)}.")
         return notes
 
 

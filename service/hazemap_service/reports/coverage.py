@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from itertools import groupby
 
 import pandas as pd
 
 from hazemap.archive.captions import span_in_words
 from hazemap.archive.catalogue import Catalogue
-from hazemap.periods import Period
+from hazemap.periods import Period, runs_of
 from hazemap_service.reports.page import Page
 
 _MOST_RUNS_NAMED = 20
@@ -45,8 +44,7 @@ def note_days_without_readings(page: Page, catalogue: Catalogue, days: Sequence[
     if not (found := sorted(catalogue.days_without_readings.intersection(days))):
         return
     page.csv("days_without_readings", pd.DataFrame({"date": map(str, found)}))
-    runs = groupby(enumerate(found), lambda numbered: numbered[1].toordinal() - numbered[0])
-    spans = [span_of([day for _, day in run]) for _, run in runs]
+    spans = [span_in_words(*run) for run in runs_of(found)]
     more = " and more, in days_without_readings.csv" * (len(spans) > _MOST_RUNS_NAMED)
     page.notes.append(
         f"Made without monitor readings, and so less certain: {len(found)} of the {len(days)} days "

@@ -6,18 +6,12 @@ from pathlib import Path
 import orjson
 
 from hazemap.errors import SettingError, check_format
-from hazemap.pollutants import PM25, Pollutant
 from hazemap.storage import Store, making_folder, write_together
 
 PAGE = "index.html"
 _FORMAT = 1
 _LISTING = ".hazemap-output.json"
 _SAVED = ".resume"
-
-
-def own_folder(base: Path, pollutant: Pollutant) -> Path:
-    """Where a pollutant's results go by default."""
-    return base if pollutant == PM25 else base / pollutant.name
 
 
 class Folder:

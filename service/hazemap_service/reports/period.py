@@ -17,7 +17,7 @@ from hazemap.analysis.zone_series import BOUNDED, ZoneSeries, zone_series
 from hazemap.periods import Period, days_between, summarise
 from hazemap.pollutants import Pollutant
 from hazemap.project import Project
-from hazemap_pipelines.studies.tally import Tally, published_days, tally_days
+from hazemap_pipelines.studies.tally import Tally, tally_days
 from hazemap_pipelines.workers import Workers
 from hazemap_service.reports.charts import COLORS, MARKERS, is_narrow, legend_below
 from hazemap_service.reports.coverage import (
@@ -50,7 +50,7 @@ _Change = tuple[str, str]
 
 def describe_period(atlas: Atlas, project: Project, start: date | None, end: date | None, workers: Workers) -> None:
     page, archive, catalogue = atlas.page, atlas.archive, atlas.catalogue
-    days = published_days(catalogue, start, end)
+    days = catalogue.published_days(start, end)
     years = {label: list(own) for label, own in groupby(days, lambda day: str(day.year))}
     seasons = {label: list(own) for label, own in groupby(days, lambda day: Period.around(day)[1].label)}
     limits = [limit + page.pollutant.packing_step / 2 for limit in _limits(page.pollutant).values()]

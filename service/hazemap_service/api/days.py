@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from hazemap.analysis.days import has_observed_aod
 from hazemap.archive.captions import facts
 from hazemap.archive.catalogue import LATEST, Catalogue, Edition
 from hazemap.archive.joint import AQI
-from hazemap.errors import NotPublishedError
+from hazemap.archive.reader import Archive
+from hazemap.errors import DamagedError, NotPublishedError
 from hazemap.periods import Period, PeriodKind
 from hazemap.pollutants import PM25, POLLUTANTS
 from hazemap_service.api import answers
@@ -73,7 +73,7 @@ def days(request: Request, wanted: Annotated[Listing, Query()]) -> Response:
         subject = catalogue.product.name if catalogue.pollutants else AQI
         health = Health.of(catalogue.description, subject, Period.of_day(catalogue.last_day))
         content["standard"] = health and health.standard
-        content["aod"] = has_observed_aod(context_of(request).archive, next(iter(subjects.values())))
+        content["aod"] = _has_observed_aod(context_of(request).archive, next(iter(subjects.values())))
     except NotPublishedError as error:
         content["message"] = str(error)
     words = Words(wanted.language)
@@ -136,3 +136,17 @@ def _layers(listed: Listed, *, forecasts: bool = False) -> list[dict[str, Any]]:
         if kind == "year" and layer.scales != entry["scales"]:
             entry["annual_scales"] = layer.scales
     return list(layers.values())
+
+
+def _has_observed_aod(archive: Archive, catalogue: Catalogue) -> bool:
+    """A project without satellite data still has the layers that rest on them, all blank."""
+    years = sorted({str(day.year) for day in catalogue.days}, reverse=True)
+    try:
+        return any(_observed(archive, catalogue.edition(year)) for year in years)
+    except DamagedError:
+        return True
+
+
+@lru_cache(maxsize=256)
+def _observed(archive: Archive, year: Edition) -> bool:
+    return bool((archive.read(year, ["observed_days"])["observed_days"] > 0).any())

@@ -37,7 +37,8 @@ from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, StationGrou
 _PASSES = 4
 _MOST_PATCHES, _MOST_AREAS = 16, 8
 _FOLDS = 3
-_ROWS_WITHOUT_DAILY_PREDICTORS = 20_000
+# What never changes at a site is learnt from its first cases. Ozone takes more, as its slopes turn with the season.
+_STATIC_ROWS_IF_EMITTED, _STATIC_ROWS = 20_000, 35_000
 _BACKGROUND_ROWS = 15_000
 _DAYS_TO_INDEPENDENCE = 3
 _OUTAGE_SHARE = 0.1
@@ -148,8 +149,8 @@ def fit_default(
         if EFFECT in names:
             drift.centre[-1], drift.spread[-1], drift.mean[-1] = 0, 1, 1
         region = RegionalFit(tuple(predictors), transform, Covariance(), drift, climatology, chosen.lasting, spatial)
-        # What never changes at a site is learnt from its first cases.
-        rows = rows if chosen.has_daily else min(rows, _ROWS_WITHOUT_DAILY_PREDICTORS)
+        if not chosen.has_daily:
+            rows = min(rows, _STATIC_ROWS_IF_EMITTED if settings.pollutant.emitted else _STATIC_ROWS)
         region, areas, cases = _fit_patches(table, monitors, network.inside, region, chosen, signs, rng, rows)
         background = _fit_background(region, cases, rng, fit)
         cases = cases.only(KrigedValues(cases.kriged).monitors > 0)

@@ -15,7 +15,7 @@ from hazemap_pipelines.models.spatial.geometry import Indices, Mask, local_axes
 from hazemap_pipelines.models.spatial.network import Network, Readings
 
 _GROUPS = 6
-_RUN_DAYS = 6
+_RUN_DAYS, _SAMPLED_RUN_DAYS = 6, 2  # days that withhold the same sites. Short runs spread a sample over the year
 _BLOCK_SIDES = (1.0, 5.0)  # in typical gaps
 _THINNED_SHARE = 0.04
 
@@ -66,7 +66,7 @@ def withheld_cases(network: Network, rng: np.random.Generator, passes: int, most
     """Withhold every reading `passes` times, or a random share of them if that would exceed `most_rows`."""
     groups, days = StationGroups(network, rng), list(network.days)
     share = most_rows / (passes * sum(network.inside[readings.sites].sum() for readings in network.days.values()))
-    run_days = min(_RUN_DAYS, 1 + len(days) // 20)
+    run_days = min(_RUN_DAYS if share >= 1 else _SAMPLED_RUN_DAYS, 1 + len(days) // 20)
     for turn in range(passes):
         for run, start in enumerate(range(0, len(days), run_days)):
             if (turn + run) % 5 in (0, 2):

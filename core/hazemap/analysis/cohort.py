@@ -15,14 +15,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hazemap.errors import InputError, SettingError
-from hazemap.gcj02 import to_wgs84
+from hazemap.gcj02 import Degrees, to_wgs84
 from hazemap.periods import day_number
 from hazemap.settings import Datum
 
 log = logging.getLogger(__name__)
 
 Integers = NDArray[np.int64]
-Degrees = NDArray[np.float64]
 
 MAX_LAG = 366
 _ALWAYS = 2**19  # in days either side of 1970, beyond any date

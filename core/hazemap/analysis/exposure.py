@@ -14,12 +14,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from hazemap.analysis.cohort import Cohort, Degrees, Spells
-from hazemap.analysis.mean_intervals import spell_mean
+from hazemap.analysis.cohort import Cohort, Spells
+from hazemap.analysis.mean_intervals import bounded_names, spell_mean
+from hazemap.analysis.monitors import monitor_places
 from hazemap.analysis.spell_sums import Advance, DailyValues
 from hazemap.archive.reader import Archive
 from hazemap.errors import InputError, SettingError
 from hazemap.fingerprint import fingerprint
+from hazemap.gcj02 import Degrees
 from hazemap.grid import to_points
 from hazemap.periods import LEAST_SHARE_OF_DAYS, day_number
 from hazemap.settings import Datum
@@ -181,7 +183,7 @@ class Assessment:
         with np.errstate(invalid="ignore"):
             km = total(km_days) / total(monitored_days)
         return {
-            **dict(zip((name, f"{name}_lower", f"{name}_upper"), means.round(4), strict=True)),
+            **dict(zip(bounded_names(name), means.round(4), strict=True)),
             f"{name}_days_above": pd.arrays.IntegerArray(total(sums.days_above[covered]).astype(np.int32), lacking),
             f"{name}_covered_share": (days / length).round(4),
             f"{name}_days_without_readings": total(sums.days_without_readings[covered]).astype(np.int32),
@@ -194,11 +196,8 @@ def _monitors_by_year(maps: DailyValues) -> dict[int, KDTree]:
     catalogue, trees = maps.catalogue, {}
     with_readings = (day for day in catalogue.days if day not in catalogue.days_without_readings)
     for year, days in groupby(with_readings, lambda day: day.year):
-        records = (maps.archive.details(catalogue.edition(day)) for day in list(days)[::_DAYS_BETWEEN_RECORDS])
-        read = (at for each in records for at in each["stations"] if at.get(catalogue.product.name) is not None)
-        used = {(at["lon"], at["lat"]) for at in read if not at.get("set_aside")}
-        if used:
-            trees[year] = KDTree(to_points(*np.array(sorted(used)).T))
+        if len(places := monitor_places(maps.archive, catalogue, list(days)[::_DAYS_BETWEEN_RECORDS])):
+            trees[year] = KDTree(to_points(*places.T))
     return trees
 
 

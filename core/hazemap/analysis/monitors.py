@@ -1,35 +1,33 @@
 """The health of each monitor, from the readings and held-out estimates that the published days record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
-from hazemap.errors import NotPublishedError
-from hazemap.pollutants import Pollutant
+from hazemap.pollutants import POLLUTANTS, Pollutant
 
 _RECENT_DAYS = 5
 _FEWEST_EARLIER_DAYS = 5
 
 
-def published_readings(
-    archive: Archive, pollutant: Pollutant, days: Iterable[date], names: Mapping[str, str]
-) -> pd.DataFrame:
-    """A row for each monitor and day, in order of date."""
-    catalogue = archive.catalogue
-    records = [
-        record | {"date": day}
-        for day in days
-        if day in catalogue.days
-        for record in archive.details(catalogue.edition(day))["stations"]
-    ]
-    if not records:
-        raise NotPublishedError("None of these days has a published map with readings. Run `hazemap run`.")
-    table = readings_table(records, pollutant)
-    return table.assign(name=table["station"].map(names))
+def published_readings(archive: Archive, catalogue: Catalogue, days: Iterable[date]) -> pd.DataFrame:
+    """A row for each monitor and published day, in order of date."""
+    editions = {day: catalogue.edition(day) for day in days if day in catalogue.days}
+    records = [at | {"date": day} for day, edition in editions.items() for at in archive.details(edition)["stations"]]
+    return readings_table(records, POLLUTANTS[catalogue.product.name])
+
+
+def monitor_places(archive: Archive, catalogue: Catalogue, days: Iterable[date]) -> NDArray[np.float64]:
+    """Longitude and latitude of the monitors whose readings were used on some days, the margin's included."""
+    records = (at for day in days for at in archive.details(catalogue.edition(day))["stations"])
+    read = (at for at in records if at.get(catalogue.product.name) is not None)
+    return np.array(sorted({(at["lon"], at["lat"]) for at in read if not at.get("set_aside")}), np.float64)
 
 
 def readings_table(records: list[dict[str, Any]], pollutant: Pollutant) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK, NODATA, SHARD, Packed
 from hazemap.grid import KM_PER_DEGREE, STEP
-from hazemap.periods import EPOCH, day_number
+from hazemap.periods import EPOCH, day_number, days_between, in_blocks
 
 Advance = Callable[[float], None]
 """Told each further share of the work that is done."""
@@ -111,13 +111,10 @@ class DailyValues:
         self, first: int, last: int, cells: tuple[Integers, Integers]
     ) -> Iterator[tuple[date, tuple[Packed, ...]]]:
         """Each day's value and bounds, read a slab at a time."""
-        names, origin = bounded_names(self.catalogue.product.name), day_number(self.catalogue.cube_start or EPOCH)
+        names, origin = bounded_names(self.catalogue.product.name), self.catalogue.cube_start or EPOCH
         disc = _Disc(self.catalogue, *cells, self.buffer_km) if self.buffer_km else None
-        for edge in range(first - (first - origin) % SHARD[0], last + 1, SHARD[0]):
-            span = (EPOCH + timedelta(day) for day in (max(edge, first), min(edge + SHARD[0] - 1, last)))
-            block = self.archive.read_days(
-                names, next(span), next(span), disc.window if disc else cells, self.catalogue
-            )
+        for days in in_blocks(days_between(EPOCH + timedelta(first), EPOCH + timedelta(last)), origin, SHARD[0]):
+            block = self.archive.read_days(names, days[0], days[-1], disc.window if disc else cells, self.catalogue)
             stored = [disc.means(each) if disc else each for each in block.stored.values()]
             yield from zip(block.days, zip(*stored, strict=True), strict=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import compress, groupby, product, zip_longest
+from itertools import compress, product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import AQI, AQI_POLLUTANT
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK
+from hazemap.periods import in_blocks
 from hazemap.pollutants import POLLUTANTS
 
 BOUNDED = ("", "_lower", "_upper")
@@ -204,12 +205,11 @@ def _add_up(
     span = CHUNK[0] * max(_VALUES_PER_READ // (CHUNK[0] * height * width), 1)
     band = CHUNK[1] * max(_VALUES_PER_READ // (min(span, len(days)) * CHUNK[1] * width), 1)
     names = [*(catalogue.product.name + bound for bound in BOUNDED), "aod_gap"]
-    spans = [list(own) for _, own in groupby(days, lambda day: (day - origin).days // span)]
     strips = [
         _common(slice(edge, edge + band), rows) for edge in range(rows.start - rows.start % CHUNK[1], rows.stop, band)
     ]
 
-    for due, strip in product(spans, strips):
+    for due, strip in product(in_blocks(days, origin, span), strips):
         proceed()
         cells = DailyCells.of(*archive.read_days(names, due[0], due[-1], (strip, columns), catalogue).stored.values())
         read, wanted = ([(day - first).days for day in due] for first in (due[0], zones[0].days[0]))

@@ -15,9 +15,7 @@ from hazemap.analysis.zone_series import mean_names, zone_series
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import Values
-from hazemap.errors import NotPublishedError, SettingError
-from hazemap.periods import days_between
-from hazemap.project import MAX_DAYS
+from hazemap.errors import SettingError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +50,7 @@ def zonal_means(
     catalogue, start, end = archive.catalogue.spanning(start, end)
     threshold = archive.pollutant.daily_guideline if threshold is None else threshold
     outlines, frames = checked_zones(archive, catalogue, zones), dict[str, list[pd.DataFrame]]()
-    for year, own in groupby(_days(catalogue, start, end), lambda day: day.year):
+    for year, own in groupby(catalogue.every_day(start, end), lambda day: day.year):
         days, footprints = list(own), footprints_of(archive, catalogue, outlines, population, year, total=total)
         axis = {"time": np.array(days, "datetime64[ns]"), **day_states(catalogue, days)}
         for each in zone_series(archive, catalogue, footprints, days):
@@ -77,7 +75,7 @@ def zonal_ranking(
     import pandas as pd
 
     (catalogue, start, end), name = archive.catalogue.spanning(start, end), archive.pollutant.name
-    days, outlines = _days(catalogue, start, end), checked_zones(archive, catalogue, zones)
+    days, outlines = catalogue.every_day(start, end), checked_zones(archive, catalogue, zones)
     threshold = archive.pollutant.daily_guideline if threshold is None else threshold
     footprints = footprints_of(archive, catalogue, outlines, population, days[len(days) // 2].year, total=total)
     frame = pd.DataFrame(
@@ -146,14 +144,3 @@ def footprints_of(
 def overlap(zones: Zones) -> bool:
     outlines = list(zones.values())
     return bool(shapely.union_all(outlines).area < (1 - _OVERLAP) * shapely.area(outlines).sum())
-
-
-def _days(catalogue: Catalogue, start: str | date | None, end: str | date | None) -> list[date]:
-    first = catalogue.first_day if start is None else catalogue.period(start).start
-    last = catalogue.last_day if end is None else catalogue.period(end).end
-    if not any(first <= day <= last for day in catalogue.days):
-        span = f"The archive spans {catalogue.first_day} to {catalogue.last_day}."
-        raise NotPublishedError(f"Nothing is published from {first} to {last}. {span}")
-    if (last - first).days > MAX_DAYS:
-        raise SettingError(f"{first} to {last} is longer than the limit of 50 years.")
-    return days_between(first, last)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from hazemap.analysis.monitors import monitor_health, readings_table
+from hazemap.analysis.monitors import monitor_health, published_readings
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
 from hazemap.periods import days_between
@@ -40,9 +40,7 @@ def _suspects(
     archive: Archive, catalogue: Catalogue, day: date, region: NDArray[np.bool_], words: Words
 ) -> Iterator[tuple[int, str, str]]:
     pollutant, days = POLLUTANTS[catalogue.product.name], days_between(day - timedelta(_DAYS_READ - 1), day)
-    editions = {each: catalogue.edition(each) for each in days if each in catalogue.days}
-    records = [at | {"date": each} for each, edition in editions.items() for at in archive.details(edition)["stations"]]
-    readings = readings_table(records, pollutant)
+    readings = published_readings(archive, catalogue, days)
     rows, columns, on_grid = catalogue.grid.locate(readings["lon"], readings["lat"])
     readings = readings[on_grid & region[rows, columns]]
     if not (readings["date"] == day).any():  # the whole network is a missing input

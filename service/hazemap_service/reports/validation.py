@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from hazemap.analysis.monitors import monitor_places
 from hazemap.archive.catalogue import Catalogue
-from hazemap.archive.reader import Archive
 from hazemap.errors import StoreError
 from hazemap.grid import to_points
 from hazemap.project import Project
@@ -39,7 +39,9 @@ def describe_validation(
     """`readings` are those of the `days` within the `region`, with their held-out estimates."""
     page, archive, catalogue = atlas.page, atlas.archive, atlas.catalogue
     cards, sentences = _cards(page, project, catalogue, days)
-    monitors, tested = _monitors(archive, catalogue, days), readings.dropna(subset="predicted")
+    tested = readings.dropna(subset="predicted")
+    read = [day for day in days if day not in catalogue.days_without_readings]
+    monitors = monitor_places(archive, catalogue, read[:: len(read) // _DAYS_OF_MONITORS + 1])
     newest: Card = next(reversed(cards.values()), {}).get("validation", {})
     if not (cards or len(monitors)):
         return
@@ -109,14 +111,6 @@ def _cards(
             f"{card['period']['end']}, with these predictors: {', '.join(predictors) or 'none'}."
         )
     return cards, paragraphs
-
-
-def _monitors(archive: Archive, catalogue: Catalogue, days: Sequence[date]) -> NDArray[np.float64]:
-    """Longitude and latitude of those whose readings were used, the margin's included."""
-    read = [day for day in days if day not in catalogue.days_without_readings]
-    records = (archive.details(catalogue.edition(day)) for day in read[:: len(read) // _DAYS_OF_MONITORS + 1])
-    used = {(at["lon"], at["lat"]) for each in records for at in each["stations"] if not at.get("set_aside")}
-    return np.array(sorted(used), np.float64)
 
 
 def _add_errors_by_distance(page: Page, validation: Card, distances: NDArray[np.float64]) -> None:

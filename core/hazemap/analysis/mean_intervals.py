@@ -210,7 +210,7 @@ def spell_mean(
         step += 1
     # A move is taken not to end a passing error, which errs a little on the wide side.
     passing = Pairs(own, (1 - own) * _correlation(across, model.passing_km))
-    return _scaled(pooled, narrowing(model, relative_width(pooled), total, Pairs(same, apart), passing))
+    return pooled_mean(model, pooled, total, Pairs(same, apart), passing)
 
 
 def _scaled(bounded: Floats, factor: Floats) -> Floats:

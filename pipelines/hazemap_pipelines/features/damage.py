@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import partial
 
-from hazemap.errors import DamagedError
+from hazemap.errors import DamagedError, listed
 from hazemap.integrity import COPY_SUFFIX, check_copies, damaged, restore
 from hazemap.project import Project
 from hazemap.zarr_layout import differing
@@ -65,11 +65,7 @@ def prepare_repair(project: Project, days: Iterable[date], workers: Workers) -> 
     move_start(state, header, header.start)
     damage = damaged_layers(FeatureCube(state, header), days, workers)
     if new := problems + [problem for (day, name), problem in damage.items() if name not in header.lost_on(day)]:
-        log.warning(
-            "Rebuilding what is damaged: %s%s.",
-            new[0].partition(" is damaged")[0],
-            f" and {len(new) - 1} more" * (len(new) > 1),
-        )
+        log.warning("Rebuilding what is damaged: %s.", listed([each.partition(" is damaged")[0] for each in new], 1))
     return state, damage
 
 

@@ -3,13 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from hazemap.grid import Grid
-from hazemap_pipelines.workers import Workers
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from hazemap_pipelines.workers import Item, Result, Workers
 
 _CELL_DAYS_WORTH_A_TASK = 1_000_000
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Lock
-from typing import TypeVar
 from urllib.parse import quote
 
 from cachetools import LRUCache, cached
@@ -15,12 +14,10 @@ from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import joined, subject_of, subjects_in
 from hazemap.archive.reader import Archive
 from hazemap.errors import NotPublishedError
-from hazemap_service.api.admission import Admission, Lane
+from hazemap_service.api.admission import Admission, Lane, Result
 from hazemap_service.api.errors import blaming
 from hazemap_tiles.cache import ArrayCache
 from hazemap_tiles.render import CACHE_BYTES, Renderer
-
-Result = TypeVar("Result")
 
 
 class Resources:

@@ -8,7 +8,7 @@ from fastapi import Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from hazemap.archive.catalogue import LATEST, Catalogue, Edition
-from hazemap.errors import NotPublishedError, SettingError
+from hazemap.errors import SettingError
 from hazemap.pollutants import POLLUTANTS
 from hazemap.project import MAX_DAYS
 from hazemap_service.api.errors import ParameterError, blaming
@@ -154,8 +154,7 @@ def filled_range(start: date | None, end: date | None, catalogue: Catalogue) -> 
     if (end - start).days >= MAX_DAYS:
         raise SettingError(f"{start} to {end} is past the limit of {MAX_DAYS:,} days.")
     if end < catalogue.first_day or start > catalogue.last_day:
-        span = f"The archive spans {catalogue.first_day} to {catalogue.last_day}."
-        raise NotPublishedError(f"Nothing is published from {start} to {end}. {span}")
+        raise catalogue.nothing_published(f"from {start} to {end}")
     return start, end
 
 

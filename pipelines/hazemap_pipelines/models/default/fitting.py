@@ -42,6 +42,7 @@ _STATIC_ROWS_IF_EMITTED, _STATIC_ROWS = 20_000, 35_000
 _BACKGROUND_ROWS = 15_000
 _DAYS_TO_INDEPENDENCE = 3
 _OUTAGE_SHARE = 0.1
+_SITES_TO_TRUST_A_COVARIANCE = 400  # one that is fitted to more is not averaged with plain kriging
 _TESTED_QUANTILE = 0.95
 _NO_YESTERDAY, _NO_TOMORROW = 0.03, 0.15  # the newest day never has a tomorrow
 
@@ -159,7 +160,11 @@ def fit_default(
         inputs = with_readings(region, kriged, scaled, ~np.isfinite(cases.fields), seen)
         if chosen.has_daily:  # their drift explains the lasting pattern, which must not count twice
             inputs.terms[list(TERMS).index("lasting")] = 0
+        whole = [list(TERMS).index("fitted covariance")] * int(network.inside.sum() > _SITES_TO_TRUST_A_COVARIANCE)
+        inputs = inputs._replace(first_guess=inputs.first_guess + inputs.terms[whole].sum(axis=0))
+        inputs.terms[whole] = 0
         stack = fit(inputs, cases.observed, fold, len(np.unique(cases.sites)), cases.sites)
+        stack.term_weights[:, whole] = 1
         # Only now: a neighbour's noise is judged partly by the withheld site, which would flatter the cases.
         climatology = replace(region.climatology, noise=fit_noise(network, region, rng))
         pooled = PooledRegression.fit(network, region, signs)

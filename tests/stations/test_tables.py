@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from hazemap.errors import InputError
 from hazemap_pipelines.tables import containers, read_matched_table, read_points
@@ -98,6 +99,17 @@ def test_parquet_with_a_column_of_an_extension_type(write):
 def test_parquet_with_delta_encoded_text(write, encoding):
     content = EXPECTED.to_parquet(use_dictionary=False, column_encoding={"station": encoding})
     pd.testing.assert_frame_equal(read_matched_table(write(content)), EXPECTED)
+
+
+def test_delta_encoded_text_that_unfolds_past_the_limit_is_refused(write):
+    rows, file = (
+        pa.table({"lon": [116] * 1000, "lat": [39] * 1000, "note": ["x" * 20_000] * 1000}),
+        pa.BufferOutputStream(),
+    )
+    options = {"compression": "zstd", "use_dictionary": False, "column_encoding": {"note": "DELTA_BYTE_ARRAY"}}
+    parquet.write_table(pa.concat_tables([rows] * 50), file, **options)
+    with pytest.raises(InputError, match="limit"):
+        read_points(write(file.getvalue().to_pybytes()))
 
 
 def test_a_long_text_in_every_row_of_parquet_is_held_once(write):

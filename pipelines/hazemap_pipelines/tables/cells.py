@@ -32,7 +32,7 @@ MAX_LINE = MIB
 BLANK = 0
 
 _SPARE_CELLS = 10_000_000  # the empty cells that even a tiny file may span
-_CELLS_A_BATCH = 2_000_000
+_CELLS_A_BATCH, _DELTA_ROWS = 2_000_000, 1000
 _LONGEST_CELL = 1000  # no name, date or number is longer, and the rest of a note is not needed
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp950", "cp949", "cp1252")
 _SEPARATORS = ";\t|,"  # in a tie the comma loses, as it may be a decimal mark
@@ -151,12 +151,15 @@ def _parquet(member: Member) -> Sheet:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         _check_size(member.source, sum(group.total_byte_size for group in groups), limit, "bytes")
         _check_size(member.source, sum(group.num_rows for group in groups) * len(kept), min(MAX_CELLS, limit // 4))
-        # Arrow cannot read delta-encoded text as a dictionary.
+        # Arrow cannot read delta-encoded text as a dictionary, so it is measured as it unfolds.
         chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-        delta = {chunk.path_in_schema for chunk in chunks if "DELTA" in str(chunk.encodings)}
-        file = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=[*{*kept} - delta])
-        batches = map(_rows_of, file.iter_batches(1 + _CELLS_A_BATCH // (len(kept) or 1), columns=kept))
-        return _assemble(member.source, chain([pa.array([kept])], batches) if kept else ())
+        delta = any("BYTE_ARRAY" in str(chunk.encodings) for chunk in chunks)
+        file = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=None if delta else kept)
+        batches, size = [pa.array([kept])], 0
+        for batch in file.iter_batches(_DELTA_ROWS if delta else 1 + _CELLS_A_BATCH // (len(kept) or 1), columns=kept):
+            _check_size(member.source, size := size + delta * batch.nbytes, limit, "bytes")
+            batches.append(_rows_of(batch))
+        return _assemble(member.source, batches if kept else ())
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise DamagedFileError(member.source, f"it is not a sound Parquet file ({error})") from None
 

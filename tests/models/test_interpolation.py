@@ -59,7 +59,7 @@ def test_tiles_reproduce_the_exact_sum_on_any_grid(width, height, north):
     weights = random.normal(size=(1, 40))
     surfaces = Surfaces(Covariance(30, 0.1, 1, 60), sites, weights - weights.mean())
     mask = random.random(grid.shape) < 0.7
-    found = map_batches(grid, mask, 1, surfaces.over)
+    found = map_batches(grid, mask, 1, surfaces.at)
     np.testing.assert_allclose(found[:, mask], surfaces.at(to_points(grid.lons, grid.lats[:, None])[mask]), atol=1e-5)
 
 

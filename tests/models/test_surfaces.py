@@ -26,7 +26,7 @@ def test_a_map_of_many_batches_is_the_sum_over_all_sites(kernel, formula):
     mask = random.random(grid.shape) < 0.05
     mask[:60, :60], mask[144:, :144] = True, False
     surfaces = Surfaces(kernel, sites, weights)
-    found = map_batches(grid, mask, 2, surfaces.over)
+    found = map_batches(grid, mask, 2, surfaces.at)
     expected = weights @ formula(cdist(sites, to_points(grid.lons, grid.lats[:, None])[mask]))
     np.testing.assert_allclose(found[:, mask], expected, atol=2e-6 * np.abs(expected).max())
     assert np.isnan(found[:, ~mask]).all()
@@ -37,7 +37,7 @@ def test_an_inverse_distance_mean_is_right_to_a_packing_step_at_any_power(power)
     random, grid = np.random.default_rng(0), Grid.covering((116, 33, 118.7, 35))
     sites, readings = to_points(random.uniform(115, 119, 40), random.uniform(32, 36, 40)), random.uniform(5, 300, 40)
     sums = Surfaces(InverseDistance(power, 0.001), sites, np.array([readings, np.ones(40)]))
-    found = np.divide(*map_batches(grid, np.ones(grid.shape, bool), 2, sums.over))
+    found = np.divide(*map_batches(grid, np.ones(grid.shape, bool), 2, sums.at))
     weights = cdist(sites, to_points(grid.lons, grid.lats[:, None]).reshape(-1, 3)) ** -power
     np.testing.assert_allclose(found.ravel(), readings @ weights / weights.sum(axis=0), atol=0.1)
 

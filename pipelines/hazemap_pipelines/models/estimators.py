@@ -21,13 +21,15 @@ from hazemap_pipelines.models.learners import LEARNERS
 from hazemap_pipelines.models.stack import fit_single, read_options, stack_learners
 
 
-class _BlendRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    blend_: Blend
-    _finite: bool | str = "allow-nan"
-
+class PresetRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, *, options: Mapping[str, Any] | None = None, random_state: Any = 0) -> None:
         self.options = options
         self.random_state = random_state
+
+
+class _BlendRegressor(PresetRegressor):
+    blend_: Blend
+    _finite: bool | str = "allow-nan"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,16 +17,14 @@ from hazemap_pipelines.models.intervals import Intervals
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor, InverseDistance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
-from hazemap_pipelines.models.spatial.network import CLOSENESS, Network, Readings, day_numbers, soft_distance
+from hazemap_pipelines.models.spatial.network import Network, Readings, day_numbers
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places, patches_of
-from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, map_batches
+from hazemap_pipelines.models.spatial.surfaces import Places, Surfaces, blas, closeness_to, map_batches, soft_distance
 from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, withheld_cases
 
 _CALIBRATION_ROWS = 20_000
 _SITES_A_PATCH = 64
 _IDW_CORE_KM = 0.001
-
-Sampler = Callable[[Surfaces], Floats]
 
 
 class KrigingOptions(Settings):
@@ -39,10 +37,6 @@ class IdwOptions(Settings):
     power: float = Field(2.0, gt=0, le=8)
 
 
-def at_points(points: Floats) -> Sampler:
-    return lambda surfaces: surfaces.at(points)
-
-
 @dataclass(frozen=True)
 class _Interpolator(ABC):
     """Gives no estimate on a day without readings."""
@@ -52,14 +46,13 @@ class _Interpolator(ABC):
     context_days = (0,)
 
     @abstractmethod
-    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Sampler], Floats]: ...
+    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Places], Floats]: ...
 
-    def _field(self, network: Network, given: Readings) -> Callable[[Sampler], tuple[Floats, Floats]]:
-        """The estimate and the distance from monitors, wherever a sampler asks."""
+    def _field(self, network: Network, given: Readings) -> Callable[[Places], Floats]:
+        """The estimate and the distance from monitors, as (2, places)."""
         sites = network.points[given.sites]
-        interpolate = self.interpolate(sites, given.values, network.noise[given.sites])
-        closeness = Surfaces(CLOSENESS, sites, np.ones((1, len(sites))))
-        return lambda sample: (interpolate(sample), soft_distance(sample(closeness)[0]))
+        interpolate, closeness = self.interpolate(sites, given.values, network.noise[given.sites]), closeness_to(sites)
+        return lambda places: np.array([interpolate(places), soft_distance(closeness.at(places)[0])])
 
     def _bounded(self, value: Floats, distance_km: Floats) -> Floats:
         return self.intervals.around(value, distance_km, np.empty((0, len(value))))
@@ -69,7 +62,7 @@ class _Interpolator(ABC):
         points = to_points(lon, lat)
 
         def estimate(patch: Patch, own: Indices) -> Floats:
-            return np.array(self._field(network, given.only(patch.sites))(at_points(points[own])))
+            return self._field(network, given.only(patch.sites))(points[own])
 
         return blend_places(_patches(network, given), 2, lon, lat, estimate)
 
@@ -104,8 +97,8 @@ class _Interpolator(ABC):
             return Estimate(*np.full((3, *grid.shape), np.nan, np.float32))
 
         def estimate(patch: Patch, window: Window) -> Floats:
-            field, own = self._field(network, given.only(patch.sites)), grid.window(*window)
-            return map_batches(own, scene.mask[window], 2, lambda batch: np.array(field(lambda s: s.over(batch))))
+            field = self._field(network, given.only(patch.sites))
+            return map_batches(grid.window(*window), scene.mask[window], 2, field)
 
         with blas().limit(limits=1):
             found = blend_map(_patches(network, given), 2, grid, scene.mask, estimate)
@@ -126,11 +119,11 @@ class Kriging(_Interpolator):
         covariance = Covariance(chosen.range_km, chosen.nugget)
         return cls(Intervals(settings.transform, np.empty(0)), covariance).calibrated(table, settings.seed)
 
-    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Sampler], Floats]:
+    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Places], Floats]:
         """Ordinary kriging of the transformed readings."""
         placed, transform = self.covariance.place(sites), self.intervals.transform
         weights = Factor(self.covariance.among(placed, noise)).solve(transform.forward(values))
-        return lambda sample: transform.inverse(sample(Surfaces(self.covariance, placed, weights[None]))[0])
+        return lambda places: transform.inverse(Surfaces(self.covariance, placed, weights[None]).at(places)[0])
 
     def details(self) -> dict[str, Any]:
         return {"range_km": self.covariance.rough_km, "nugget": self.covariance.nugget}
@@ -145,10 +138,10 @@ class Idw(_Interpolator):
         power = validate(IdwOptions, settings.options, "model.options").power
         return cls(Intervals(settings.transform, np.empty(0)), power).calibrated(table, settings.seed)
 
-    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Sampler], Floats]:
+    def interpolate(self, sites: Floats, values: Floats, noise: Floats) -> Callable[[Places], Floats]:
         """The readings' mean, weighted by inverse distance."""
         sums = Surfaces(InverseDistance(self.power, _IDW_CORE_KM), sites, np.array([values / noise, 1 / noise]))
-        return lambda sample: np.divide(*sample(sums)).clip(0)
+        return lambda places: np.divide(*sums.at(places)).clip(0)
 
     def details(self) -> dict[str, Any]:
         return {"power": self.power}

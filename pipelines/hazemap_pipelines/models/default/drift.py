@@ -29,7 +29,7 @@ class Drift:
     @classmethod
     def scaling(cls, network: Network) -> Self:
         """Each predictor's median and spread, and no slopes yet."""
-        values = np.vstack([readings.predictors for readings in network.days.values()])
+        values = network.readings.predictors
         centre, spread = np.zeros((2, values.shape[1]))
         for at, column in enumerate(values.T):
             if len(known := column[np.isfinite(column)].astype(np.float64)):

@@ -166,9 +166,7 @@ def fit_default(
         stack = fit(inputs, cases.observed, fold, len(np.unique(cases.sites)), cases.sites)
         stack.term_weights[:, whole] = 1
         # Only now: a neighbour's noise is judged partly by the withheld site, which would flatter the cases.
-        climatology = replace(region.climatology, noise=fit_noise(network, region, rng))
+        region = replace(region, climatology=replace(climatology, noise=fit_noise(network, region, rng)))
         pooled = PooledRegression.fit(network, region, signs)
     tested_km = float(np.quantile(inputs.distance_km, _TESTED_QUANTILE))
-    return DefaultModel(
-        replace(region, climatology=climatology), land_use, seen, tested_km, stack, background, pooled, areas
-    )
+    return DefaultModel(region, land_use, seen, tested_km, stack, background, pooled, areas)

@@ -11,7 +11,7 @@ import numpy as np
 from hazemap_pipelines.models.default.climatology import year_angle
 from hazemap_pipelines.models.default.kriging import REFERENCES, KrigedValues, RegionalFit
 from hazemap_pipelines.models.spatial.geometry import Floats, Mask
-from hazemap_pipelines.models.spatial.network import soft_distance
+from hazemap_pipelines.models.spatial.surfaces import soft_distance
 
 # The linear terms, each with its largest weight at a monitor and far from all. The covariance and the drift are
 # fitted to the very sites that then judge them, so near monitors they are averaged with plain kriging.

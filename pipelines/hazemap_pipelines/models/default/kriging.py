@@ -14,8 +14,8 @@ from hazemap_pipelines.models.default.drift import Drift
 from hazemap_pipelines.models.default.land_use import EFFECT
 from hazemap_pipelines.models.spatial.covariance import Covariance, Subsets
 from hazemap_pipelines.models.spatial.geometry import Floats, Mask
-from hazemap_pipelines.models.spatial.network import CLOSENESS, Network, Readings
-from hazemap_pipelines.models.spatial.surfaces import Surfaces
+from hazemap_pipelines.models.spatial.network import Network, Readings
+from hazemap_pipelines.models.spatial.surfaces import Places, Surfaces, closeness_to
 
 PLAIN = Covariance()
 REFERENCES = ("yesterday", "tomorrow", "annual climatology", "monthly climatology")
@@ -126,8 +126,8 @@ class KrigedDay:
         out.increment[:] = sampler(self.increment) if self.increment else 0
         return out
 
-    def at(self, points: Floats) -> KrigedValues:
-        return self.sample(lambda surfaces: surfaces.at(points))
+    def at(self, places: Places) -> KrigedValues:
+        return self.sample(lambda surfaces: surfaces.at(places))
 
 
 class NetworkKriging:
@@ -186,7 +186,7 @@ class NetworkKriging:
             slopes, misfit = prior + deviation * effects, residuals @ (own - prior @ whitened) - fit @ effects
             figures = DayFigures(day, len(sites), z.mean(), max(misfit, 0))
         points, fitted = self.network.points[sites], Surfaces(self.region.covariance, self._placed, all_weights)
-        closeness = Surfaces(CLOSENESS, points, np.ones_like(plain))
+        closeness = closeness_to(points)
         return KrigedDay(figures, slopes, Surfaces(PLAIN, points, plain), closeness, lasting, fitted, all_known)
 
     def reporting_share(self, day: int, usable: Mask) -> float:

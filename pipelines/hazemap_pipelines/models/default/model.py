@@ -1,7 +1,7 @@
 """The fitted `default` model."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -27,9 +27,9 @@ from hazemap_pipelines.models.default.stack import Stack
 from hazemap_pipelines.models.kernels.blocks import gather
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
-from hazemap_pipelines.models.spatial.network import CLOSENESS, columns, day_numbers, soft_distance
+from hazemap_pipelines.models.spatial.network import columns, day_numbers
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places
-from hazemap_pipelines.models.spatial.surfaces import Batch, Surfaces, blas, map_batches
+from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, closeness_to, map_batches, soft_distance
 
 # The range of the background's errors, from when next to none of the network reports to when all of it does. They
 # reach as far as weather systems do, but the survivors of an outage may be just the cleanest or dirtiest places.
@@ -59,9 +59,8 @@ class DefaultModel:
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in dict.fromkeys(self.region.predictors + self.land_use.predictors) if name != EFFECT
-        )
+        every = dict.fromkeys(self.region.predictors + self.land_use.predictors)
+        return tuple(name for name in every if name != EFFECT)
 
     def estimate(self, kriged: KrigedValues, fields: Floats) -> Floats:
         """The estimate and its bounds, as (3, places). `fields` is what `model_fields` gives, as (fields, places)."""
@@ -117,9 +116,8 @@ class DefaultModel:
 
     def applicability(self, grid: Grid, fields: Mapping[str, Floats]) -> Floats:
         """0 where the monitors represent a cell; else 1 if they are too far, 2 if they are unlike it, and 3 if both."""
-        sites = to_points(*self.region.climatology.positions)
-        closeness = Surfaces(CLOSENESS, sites, np.ones((1, len(sites))))
-        (km,) = map_batches(grid, np.ones(grid.shape, bool), 1, lambda batch: soft_distance(closeness.over(batch)))
+        closeness = closeness_to(to_points(*self.region.climatology.positions))
+        (km,) = map_batches(grid, np.ones(grid.shape, bool), 1, lambda batch: soft_distance(closeness.at(batch)))
         _, beyond = self.land_use.at((fields[name] for name in self.land_use.predictors), grid.shape)
         return np.asarray((km > self.tested_km) + 2 * (beyond > 0), np.float32)
 
@@ -147,16 +145,11 @@ class DefaultModel:
         def estimate(patch: Patch, window: Window) -> Floats:
             kriging, own = kriging_of(patch), [np.ascontiguousarray(each[window]) for each in fields]
             kriged = self.krige(kriging, int(day_numbers(scene.day)), np.ones(len(kriging.network), bool))
-            return self._map_of(kriged, scene.grid.window(*window), scene.mask[window], own)
+            grid, mask = scene.grid.window(*window), scene.mask[window]
+            return map_batches(grid, mask, 3, lambda batch: self.estimate(kriged.at(batch), gather(own, batch.cells).T))
 
         with blas().limit(limits=1):
             return Estimate(*blend_map(patches, 3, scene.grid, scene.mask, estimate))
-
-    def _map_of(self, kriged: KrigedDay, grid: Grid, mask: Mask, fields: Sequence[Floats]) -> Floats:
-        def estimate(batch: Batch) -> Floats:
-            return self.estimate(kriged.sample(lambda surfaces: surfaces.over(batch)), gather(fields, batch.cells).T)
-
-        return map_batches(grid, mask, 3, estimate)
 
     def patches(self, monitors: pd.DataFrame) -> tuple[list[Patch], Callable[[Patch], NetworkKriging]]:
         monitors, patchwork = self.land_use.added_to(monitors), Patchwork(monitors, self.region.climatology)

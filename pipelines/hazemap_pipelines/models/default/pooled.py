@@ -29,8 +29,7 @@ class PooledRegression:
 
     @classmethod
     def fit(cls, network: Network, region: RegionalFit, signs: Floats) -> Self:
-        inside = [readings.of(network.inside) for readings in network.days.values()]
-        sites, values, fields = map(np.concatenate, zip(*inside, strict=True))
+        sites, values, fields = network.readings.of(network.inside)
         X = _bounded(region.drift.scaled(fields)).astype(np.float64) * region.spatial
         z = region.transform.forward(values)
         centre, counts = X.mean(axis=0), np.bincount(sites)

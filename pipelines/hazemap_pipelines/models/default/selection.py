@@ -47,7 +47,7 @@ class Selection(NamedTuple):
 
 def _site_means(network: Network, scaling: Drift) -> tuple[Floats, Mask]:
     """Each scaled predictor's mean at each site, net of the days on which the site reported; and which are static."""
-    sites, _, fields = map(np.concatenate, zip(*network.days.values(), strict=True))
+    sites, _, fields = network.readings
     days = np.repeat(list(network.days), [len(each.sites) for each in network.days.values()])
     scaled = pd.DataFrame(scaling.scaled(fields))
     by_site = scaled.groupby(sites)

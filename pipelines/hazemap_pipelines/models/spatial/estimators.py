@@ -4,18 +4,17 @@
 and latitudes. Without dates, all rows are one day. The training rows become the monitors that predictions draw on.
 """
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hazemap.pollutants import PM25
 from hazemap_pipelines.models.base import Estimate
+from hazemap_pipelines.models.estimators import PresetRegressor
 from hazemap_pipelines.models.registry import get_preset
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.network import predictors_of
@@ -32,12 +31,8 @@ def monitor_table(X: Any) -> pd.DataFrame:
     return rows.assign(station=stations, date=pd.to_datetime(rows.get("date", "2000-01-01"))).reset_index(drop=True)
 
 
-class _MonitorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _MonitorRegressor(PresetRegressor):
     _preset: ClassVar[str]
-
-    def __init__(self, *, options: Mapping[str, Any] | None = None, random_state: Any = 0) -> None:
-        self.options = options
-        self.random_state = random_state
 
     def _rows(self, X: Any, *, reset: bool) -> pd.DataFrame:
         validate_data(self, X, skip_check_array=True, reset=reset)
@@ -56,9 +51,8 @@ class _MonitorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _estimate(self, X: Any) -> Estimate:
         check_is_fitted(self)
         rows = self._rows(X, reset=False)
-        return self.model_.predict_rows(
-            rows if "station" in getattr(X, "columns", ()) else rows.assign(station=""), self.monitors_
-        )
+        rows = rows if "station" in getattr(X, "columns", ()) else rows.assign(station="")
+        return self.model_.predict_rows(rows, self.monitors_)
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A row that names a training station is estimated without that station."""

@@ -10,20 +10,11 @@ from numpy.typing import NDArray
 from hazemap.errors import InputError
 from hazemap.grid import to_points
 from hazemap_pipelines.models.base import DERIVED_MARK, NOISE, origin_of
-from hazemap_pipelines.models.spatial.covariance import InverseDistance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
 MOST_SITES = 60_000
 _MOST_ALONE, _GROUPS = 32, 8
 _ROLES = ("station", "date", "lon", "lat", "value", "inside")
-
-CLOSENESS = InverseDistance(power=4, core_km=3.0)
-
-
-def soft_distance(closeness: Floats) -> Floats:
-    """Km to the nearest monitor, from the sum of `CLOSENESS`: less where several are near, and without creases."""
-    distance: Floats = 1 / np.sqrt(np.sqrt(closeness))
-    return distance
 
 
 def day_numbers(dates: Any) -> NDArray[np.int64]:
@@ -128,17 +119,14 @@ class Network:
         repeated = len(keys) < len(every)
         numbers = pd.DataFrame(rows.values).groupby(every).mean().to_numpy() if repeated else rows.values[first]
         days, site = np.divmod(keys, MOST_SITES)
-        everything = Readings(site, numbers[:, 0].clip(0).astype(np.float64), numbers[:, 1:])
-        self.days: dict[int, Readings] = {
-            day: everything.only(slice(own[0], own[-1] + 1)) for day, own in groups_of(days)
-        }
-        self._nothing = everything.only(slice(0))
+        self.readings = Readings(site, numbers[:, 0].clip(0).astype(np.float64), numbers[:, 1:])
+        self.days = {int(day): self.readings.only(slice(own[0], own[-1] + 1)) for day, own in groups_of(days)}
 
     def __len__(self) -> int:
         return len(self.stations)
 
     def on(self, day: int) -> Readings:
-        return self.days.get(day, self._nothing)
+        return self.days.get(day) or self.readings.only(slice(0))
 
     def serving(self, rows: pd.DataFrame) -> Iterator[tuple[Mask, int, Indices]]:
         """Batches of (sites to use, day, rows), such that no row is served by its own station.

@@ -13,12 +13,13 @@ from threadpoolctl import ThreadpoolController
 
 from hazemap.grid import STEP, Grid, to_points
 from hazemap_pipelines.models.kernels.distance import NODES, sums_in_square
-from hazemap_pipelines.models.spatial.covariance import Kernel
+from hazemap_pipelines.models.spatial.covariance import InverseDistance, Kernel
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 
 _HALVINGS = 4
 _SIDE = NODES << _HALVINGS
 _MOST_PAIRS = 2**22
+_CLOSENESS = InverseDistance(power=4, core_km=3.0)
 # Along a square's side, from -1 to 1.
 _NODES, _CELLS = chebpts1(NODES), (2 * np.arange(NODES) + 1) / NODES - 1
 
@@ -60,6 +61,10 @@ class Batch:
         self.nodes = to_points(west + STEP * (left + along), north - STEP * (top + along[:, None])).reshape(-1, 3)
 
 
+Places = Batch | Floats
+"""The wanted cells of a batch, or (points, 3)."""
+
+
 @dataclass(frozen=True)
 class Surfaces:
     """Several surfaces that share their sites, which the kernel has placed. `weights` is (surfaces, sites)."""
@@ -68,14 +73,15 @@ class Surfaces:
     sites: Floats
     weights: Floats
 
-    def at(self, points: Floats) -> Floats:
-        """(surfaces, points)."""
-        placed, step = self.kernel.place(points), _MOST_PAIRS // max(len(self.sites), 1)
-        parts = (placed[start : start + step] for start in range(0, len(points) or 1, step))
+    def at(self, places: Places) -> Floats:
+        """(surfaces, places)."""
+        if isinstance(places, Batch):
+            return self._over(places)
+        placed, step = self.kernel.place(places), _MOST_PAIRS // max(len(self.sites), 1)
+        parts = (placed[start : start + step] for start in range(0, len(places) or 1, step))
         return np.hstack([self.weights @ self.kernel.between(self.sites, part) for part in parts])
 
-    def over(self, batch: Batch) -> Floats:
-        """(surfaces, wanted cells)."""
+    def _over(self, batch: Batch) -> Floats:
         squares = np.empty((1 + _HALVINGS, 3 + len(self.weights), NODES**2))
         squares[0, :3], squares[0, 3:] = (
             self.kernel.place(batch.nodes).T,
@@ -85,6 +91,15 @@ class Surfaces:
         values = np.empty((len(weights), len(batch.cells)), np.float32)
         sums_in_square(self.kernel.shape, sites, weights, squares, _HALVES, batch.wanted.reshape(-1, NODES**2), values)
         return values
+
+
+def closeness_to(sites: Floats) -> Surfaces:
+    return Surfaces(_CLOSENESS, sites, np.ones((1, len(sites))))
+
+
+def soft_distance(closeness: Floats) -> Floats:
+    """Km to the nearest monitor, from `closeness_to` them: less where several are near, and without creases."""
+    return np.asarray(1 / np.sqrt(np.sqrt(closeness)))
 
 
 def numba_pool() -> ThreadPoolExecutor:

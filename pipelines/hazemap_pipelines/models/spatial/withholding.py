@@ -65,7 +65,7 @@ class StationGroups:
 def withheld_cases(network: Network, rng: np.random.Generator, passes: int, most_rows: int) -> Iterator[WithheldCase]:
     """Withhold every reading `passes` times, or a random share of them if that would exceed `most_rows`."""
     groups, days = StationGroups(network, rng), list(network.days)
-    share = most_rows / (passes * sum(network.inside[readings.sites].sum() for readings in network.days.values()))
+    share = most_rows / (passes * network.inside[network.readings.sites].sum())
     run_days = min(_RUN_DAYS if share >= 1 else _SAMPLED_RUN_DAYS, 1 + len(days) // 20)
     for turn in range(passes):
         for run, start in enumerate(range(0, len(days), run_days)):

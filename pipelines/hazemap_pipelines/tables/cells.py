@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -151,15 +152,15 @@ def _parquet(member: Member) -> Sheet:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         _check_size(member.source, sum(group.total_byte_size for group in groups), limit, "bytes")
         _check_size(member.source, sum(group.num_rows for group in groups) * len(kept), min(MAX_CELLS, limit // 4))
-        # Arrow cannot read delta-encoded text as a dictionary, so it is measured as it unfolds.
-        chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-        delta = any("BYTE_ARRAY" in str(chunk.encodings) for chunk in chunks)
-        file = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=None if delta else kept)
-        batches, size = [pa.array([kept])], 0
-        for batch in file.iter_batches(_DELTA_ROWS if delta else 1 + _CELLS_A_BATCH // (len(kept) or 1), columns=kept):
-            _check_size(member.source, size := size + delta * batch.nbytes, limit, "bytes")
-            batches.append(_rows_of(batch))
-        return _assemble(member.source, batches if kept else ())
+        with suppress(OSError):  # Arrow cannot read delta-encoded text as a dictionary
+            coded = parquet.ParquetFile(pa.BufferReader(member.content), read_dictionary=kept)
+            batches = coded.iter_batches(1 + _CELLS_A_BATCH // (len(kept) or 1), columns=kept)
+            return _assemble(member.source, chain([pa.array([kept])], map(_rows_of, batches)) if kept else ())
+        rows, size = [pa.array([kept])], 0
+        for batch in file.iter_batches(_DELTA_ROWS, columns=kept):
+            _check_size(member.source, size := size + batch.nbytes, limit, "bytes")
+            rows.append(_rows_of(batch))
+        return _assemble(member.source, rows)
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise DamagedFileError(member.source, f"it is not a sound Parquet file ({error})") from None
 

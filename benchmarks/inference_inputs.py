@@ -93,6 +93,8 @@ def eastern_readings():
             f"[stations]\nfiles = '{folder}/originals/china_sites_201901*.csv'\n"
             f"sites = '{folder}/station_lists/站点列表-*.csv'\n"
         ) as project:
-            return load_readings(project).daily[["station", "date", "lon", "lat", "value"]]
+            return load_readings(project).daily.rename(columns={"pm25": "value"})[
+                ["station", "date", "lon", "lat", "value"]
+            ]
 
     return Cache("inputs").value("eastern-readings", prepare)

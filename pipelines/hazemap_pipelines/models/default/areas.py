@@ -1,7 +1,7 @@
 """What the `default` model knows of one part of a large network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,8 @@ from hazemap.grid import to_points
 from hazemap_pipelines.models.default.climatology import Climatology
 from hazemap_pipelines.models.default.kriging import RegionalFit
 from hazemap_pipelines.models.spatial.covariance import Covariance
-from hazemap_pipelines.models.spatial.geometry import Floats, Mask
+from hazemap_pipelines.models.spatial.geometry import Floats, Indices
+from hazemap_pipelines.models.spatial.network import TableColumns
 from hazemap_pipelines.models.spatial.patches import Patch, patches_of
 
 _SITES_A_PATCH = 160
@@ -35,7 +36,7 @@ def between(areas: Sequence[Area], region: RegionalFit, point: Floats) -> Region
         return region
     weights = 1 / (((np.array([area.point for area in areas]) - point) ** 2).sum(axis=1) + _SOFTENING_KM**2) ** 2
     mean_of = partial(np.average, axis=0, weights=weights)
-    *shapes, stretches, _ = zip(*(astuple(area.covariance) for area in areas), strict=True)
+    *shapes, stretches, _ = zip(*(vars(area.covariance).values() for area in areas), strict=True)
     rough_km, nugget, smooth_sill, smooth_km = np.exp(mean_of(np.log(shapes).T)).tolist()
     covariance = Covariance(rough_km, nugget, smooth_sill, smooth_km, mean_of(stretches))
     variance, mean = mean_of([area.slopes for area in areas])
@@ -45,25 +46,32 @@ def between(areas: Sequence[Area], region: RegionalFit, point: Floats) -> Region
 class Patchwork:
     """The patches of a table's monitors together with the training sites."""
 
-    def __init__(self, monitors: pd.DataFrame, climatology: Climatology) -> None:
-        lon, lat = monitors.reindex(columns=["lon", "lat"]).to_numpy(np.float64).T
-        codes, positions = pd.factorize(np.append(lon + 1j * lat, [1, 1j] @ climatology.positions), sort=True)
-        self._of_rows, self._of_sites = np.split(codes, [len(monitors)])
+    def __init__(self, monitors: TableColumns, climatology: Climatology) -> None:
+        places = np.append(monitors.lon + 1j * monitors.lat, [1, 1j] @ climatology.positions)
+        codes, positions = pd.factorize(places, sort=True)
+        self._rows, self._order = len(monitors.lon), np.argsort(codes, kind="stable")
+        self._starts = np.searchsorted(codes[self._order], np.arange(len(positions) + 1))
         self.patches = patches_of(positions.real, positions.imag, _SITES_A_PATCH)
 
-    def rows(self, patch: Patch) -> Mask:
-        return np.isin(self._of_rows, patch.sites, kind="table")
+    def rows(self, patch: Patch) -> Indices:
+        return (found := self._at(patch.sites))[found < self._rows]
 
-    def sites(self, patch: Patch, *, own: bool = False) -> Mask:
+    def sites(self, patch: Patch, *, own: bool = False) -> Indices:
         """Of the climatology."""
-        return np.isin(self._of_sites, patch.own if own else patch.sites, kind="table")
+        return (found := self._at(patch.own if own else patch.sites))[found >= self._rows] - self._rows
+
+    def _at(self, positions: Indices) -> Indices:
+        """The rows, and after them the training sites, at some positions. It costs nothing for the others."""
+        counts = self._starts[positions + 1] - self._starts[positions]
+        shifts = np.repeat(self._starts[positions + 1] - np.cumsum(counts), counts)
+        return np.sort(self._order[np.arange(len(shifts)) + shifts])
 
     def region(self, patch: Patch, whole: RegionalFit, areas: Sequence[Area]) -> RegionalFit:
         if len(self.patches) == 1:
             return whole
-        if not (kept := self.sites(patch)).any():  # among new sites alone, a silent day would have no usual level
+        if not len(kept := self.sites(patch)):  # among new sites alone, a silent day would have no usual level
             km = np.linalg.norm(to_points(*whole.climatology.positions) - to_points(*patch.middle), axis=1)
-            kept[np.argsort(km, kind="stable")[:_BORROWED_SITES]] = True
+            kept = np.sort(np.argsort(km, kind="stable")[:_BORROWED_SITES])
         lasting = replace(whole.lasting, residuals=whole.lasting.residuals[kept])
         local = replace(whole, climatology=whole.climatology.only(kept), lasting=lasting)
         return between(areas, local, to_points(*patch.middle))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hazemap.transform import Transform
 from hazemap_pipelines.models.spatial.covariance import Covariance
-from hazemap_pipelines.models.spatial.geometry import Floats, Mask
+from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 from hazemap_pipelines.models.spatial.network import Network, TableColumns
 
 ANNUAL = -100_000
@@ -62,7 +62,7 @@ class Climatology:
         values = transform.inverse(means).astype(np.float32)
         return cls(network.stations, np.array([network.lon, network.lat]), values, network.noise)
 
-    def only(self, sites: Mask) -> Self:
+    def only(self, sites: Indices) -> Self:
         return type(self)(self.stations[sites], self.positions[:, sites], self.values[:, sites], self.noise[sites])
 
     def noise_in(self, network: Network) -> Floats:

@@ -30,7 +30,7 @@ from hazemap_pipelines.models.kernels.trees import Trees
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
-from hazemap_pipelines.models.spatial.network import Network
+from hazemap_pipelines.models.spatial.network import Network, TableColumns
 from hazemap_pipelines.models.spatial.surfaces import blas
 from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, StationGroups, withheld_cases
 
@@ -83,8 +83,8 @@ def _make_cases(
 
 
 def _fit_patches(
-    table: pd.DataFrame,
-    monitors: pd.DataFrame,
+    table: TableColumns,
+    monitors: TableColumns,
     inside: Mask,
     region: RegionalFit,
     chosen: Selection,
@@ -98,7 +98,7 @@ def _fit_patches(
     tested = sorted((patch for patch in patchwork.patches if counts[id(patch)]), key=lambda patch: -counts[id(patch)])
     patches = list(islice(spread_out(tested), _MOST_PATCHES))
     for patch in (anchors := patches[:_MOST_AREAS]):
-        network = Network(monitors[patchwork.rows(patch)], informative(region.predictors))
+        network = Network(monitors.only(patchwork.rows(patch)))
         covariance, drift = fit_covariance(network, rng, region, signs, len(anchors) ** -0.5)
         areas.append(Area(to_points(*patch.middle), covariance, np.array([drift.variance, drift.mean])))
     region = between(areas, region, areas[0].point)
@@ -108,10 +108,10 @@ def _fit_patches(
     )
     passes, total = _PASSES if len(patches) == 1 else _PASSES // 2, sum(counts[id(patch)] for patch in patches)
     for patch in patches:
-        own, sites = patchwork.rows(patch), np.flatnonzero(patchwork.sites(patch))
-        kriging = NetworkKriging(patchwork.region(patch, region, areas), monitors[own])
-        network = Network(table[own], region.predictors)
-        network.inside &= patchwork.sites(patch, own=True)[sites]
+        own, sites = patchwork.rows(patch), patchwork.sites(patch)
+        kriging = NetworkKriging(patchwork.region(patch, region, areas), monitors.only(own))
+        network = Network(table.only(own))
+        network.inside &= np.isin(sites, patchwork.sites(patch, own=True))
         cases += _make_cases(kriging, network, sites, correction, rng, passes, rows * counts[id(patch)] // total)
     if not any(KrigedValues(each.kriged).monitors[0] for each in cases):
         raise InputError(NO_OVERLAP)
@@ -143,8 +143,12 @@ def fit_default(
         predictors, climatology, land_use = chosen.predictors, chosen.climatology, chosen.land_use
         if land_use.slopes.any():
             table, predictors = land_use.added_to(table), [*predictors, EFFECT]
-        monitors, names = table.assign(value=screened), informative(predictors)
-        network, fit = Network(monitors, names), partial(fit_stack, transform, seed, compiler)
+        monitors = TableColumns.of(table.assign(value=screened), names := informative(predictors))
+        plain, network, fit = (
+            TableColumns.of(table, predictors),
+            Network(monitors),
+            partial(fit_stack, transform, seed, compiler),
+        )
         signs, spatial = prior_signs(names, settings.pollutant), np.isin(names, [*chosen.spatial, EFFECT])
         drift = Drift.scaling(network)
         if EFFECT in names:
@@ -152,7 +156,7 @@ def fit_default(
         region = RegionalFit(tuple(predictors), transform, Covariance(), drift, climatology, chosen.lasting, spatial)
         if not chosen.has_daily:
             rows = min(rows, _STATIC_ROWS_IF_EMITTED if settings.pollutant.emitted else _STATIC_ROWS)
-        region, areas, cases = _fit_patches(table, monitors, network.inside, region, chosen, signs, rng, rows)
+        region, areas, cases = _fit_patches(plain, monitors, network.inside, region, chosen, signs, rng, rows)
         background = _fit_background(region, cases, rng, fit)
         cases = cases.only(KrigedValues(cases.kriged).monitors > 0)
         kriged, scaled = KrigedValues(cases.kriged), region.scaled(cases.fields)

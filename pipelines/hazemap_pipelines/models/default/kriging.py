@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from hazemap.transform import Transform
@@ -14,7 +13,7 @@ from hazemap_pipelines.models.default.drift import Drift
 from hazemap_pipelines.models.default.land_use import EFFECT
 from hazemap_pipelines.models.spatial.covariance import Covariance, Subsets
 from hazemap_pipelines.models.spatial.geometry import Floats, Mask
-from hazemap_pipelines.models.spatial.network import Network, Readings
+from hazemap_pipelines.models.spatial.network import Network, Readings, TableColumns
 from hazemap_pipelines.models.spatial.surfaces import Places, Surfaces, closeness_to
 
 PLAIN = Covariance()
@@ -133,9 +132,11 @@ class KrigedDay:
 class NetworkKriging:
     """Kriges any day of a matched table, from any of its sites."""
 
-    def __init__(self, region: RegionalFit, monitors: pd.DataFrame) -> None:
-        predictors, covariance = informative(region.predictors), region.covariance
-        self.region, self.network = region, Network(monitors, predictors, region.climatology.columns(len(predictors)))
+    def __init__(self, region: RegionalFit, monitors: TableColumns) -> None:
+        """`monitors` has the informative predictors."""
+        trained, covariance = region.climatology.columns(len(region.drift.centre)), region.covariance
+        self.region = region
+        self.network = Network(TableColumns._make(map(np.concatenate, zip(monitors, trained, strict=True))))
         points, lasting = self.network.points, region.lasting.covariance
         noise = region.climatology.noise_in(self.network)
         self._placed, self._placed_lasting = covariance.place(points), lasting.place(points)

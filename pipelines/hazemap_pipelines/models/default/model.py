@@ -27,7 +27,7 @@ from hazemap_pipelines.models.default.stack import Stack
 from hazemap_pipelines.models.kernels.blocks import gather
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
-from hazemap_pipelines.models.spatial.network import columns, day_numbers
+from hazemap_pipelines.models.spatial.network import TableColumns, columns, day_numbers
 from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places
 from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, closeness_to, map_batches, soft_distance
 
@@ -152,10 +152,11 @@ class DefaultModel:
             return Estimate(*blend_map(patches, 3, scene.grid, scene.mask, estimate))
 
     def patches(self, monitors: pd.DataFrame) -> tuple[list[Patch], Callable[[Patch], NetworkKriging]]:
-        monitors, patchwork = self.land_use.added_to(monitors), Patchwork(monitors, self.region.climatology)
+        rows = TableColumns.of(self.land_use.added_to(monitors), informative(self.region.predictors))
+        patchwork = Patchwork(rows, self.region.climatology)
 
         def kriging_of(patch: Patch) -> NetworkKriging:
-            return NetworkKriging(patchwork.region(patch, self.region, self.areas), monitors[patchwork.rows(patch)])
+            return NetworkKriging(patchwork.region(patch, self.region, self.areas), rows.only(patchwork.rows(patch)))
 
         return patchwork.patches, kriging_of
 

@@ -83,16 +83,16 @@ class TableColumns(NamedTuple):
         noise = table[NOISE].to_numpy() if NOISE in table else np.ones(len(table))
         return cls(stations, day_numbers(table["date"]), lon, lat, inside(table), values, noise)
 
+    def only(self, rows: Mask | Indices) -> "TableColumns":
+        return TableColumns._make(column[rows] for column in self)
+
 
 class Network:
     """A site is a station at one position, so a station that moved has two. Row order does not matter."""
 
-    def __init__(self, table: pd.DataFrame, predictors: Sequence[str] = (), more: TableColumns | None = None) -> None:
-        rows = TableColumns.of(table, predictors)
-        if more:
-            rows = TableColumns._make(map(np.concatenate, zip(rows, more, strict=True)))
-        kept = ~np.isnan(rows.lon + rows.lat + rows.values[:, 0])
-        rows = TableColumns._make(column[kept] for column in rows)
+    def __init__(self, table: pd.DataFrame | TableColumns, predictors: Sequence[str] = ()) -> None:
+        rows = table if isinstance(table, TableColumns) else TableColumns.of(table, predictors)
+        rows = rows.only(kept := ~np.isnan(rows.lon + rows.lat + rows.values[:, 0]))
         station, names = pd.factorize(rows.stations, sort=True)
         position, positions = pd.factorize(rows.lon + 1j * rows.lat, sort=True)
         site_of, sites = pd.factorize(station * len(positions) + position, sort=True)

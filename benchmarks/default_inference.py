@@ -31,7 +31,7 @@ from benchmarks.timing import Row
 from hazemap.fingerprint import fingerprint
 from hazemap_pipelines import models as models_package
 from hazemap_pipelines.models.arrays import from_arrays, to_arrays
-from hazemap_pipelines.models.base import Scene
+from hazemap_pipelines.models.base import DERIVED_MARK, Scene
 from hazemap_pipelines.models.default.fitting import fit_default
 from hazemap_pipelines.models.default.model import DefaultModel
 from hazemap_pipelines.models.kernels.trees import Trees
@@ -108,4 +108,5 @@ def default_cases(quick):
     for texture, scene in eastern_scenes(table, predictors, eastern_grid(quick)):
         yield compare(f"default-east{texture}", models, cloudy(scene), 2**13 if quick else 2**16)
     table, scene, _ = mexico_city()
-    yield compare("default-mexico", fitted_pair("mexico", table, list(scene.fields)), lambda: scene, scene.mask.size)
+    predictors = [name for name in scene.fields if DERIVED_MARK not in name]
+    yield compare("default-mexico", fitted_pair("mexico", table, predictors), lambda: scene, scene.mask.size)

@@ -15,7 +15,8 @@ from benchmarks.timing import SHARED_DATA
 from hazemap.grid import Grid
 from hazemap.project import Project
 from hazemap_pipelines.features.cube import FeatureCube
-from hazemap_pipelines.models.base import Scene
+from hazemap_pipelines.features.land_use import read_with_derived
+from hazemap_pipelines.models.base import DERIVED_MARK, Scene
 from hazemap_pipelines.production.table import project_table
 from hazemap_pipelines.stations.readings import load_readings
 from hazemap_pipelines.workers import Workers
@@ -76,7 +77,9 @@ def mexico_city():
             for other in project.days():
                 cells = random.choice(np.flatnonzero(region.mask), 100)
                 drawn.append(pd.DataFrame({name: x.take(cells) for name, x in cube.read(other, predictors).items()}))
-            scene = Scene(day, region.grid, region.mask, dict(cube.read(day, predictors)), around(table, day))
+            names = [*predictors, *(name for name in table if DERIVED_MARK in name)]
+            fields = read_with_derived(cube, day, names, np.s_[:, :])
+            scene = Scene(day, region.grid, region.mask, fields, around(table, day))
             return table, scene, pd.concat(drawn)
 
     return Cache("inputs").value("mexico-city", prepare)
@@ -93,8 +96,7 @@ def eastern_readings():
             f"[stations]\nfiles = '{folder}/originals/china_sites_201901*.csv'\n"
             f"sites = '{folder}/station_lists/站点列表-*.csv'\n"
         ) as project:
-            return load_readings(project).daily.rename(columns={"pm25": "value"})[
-                ["station", "date", "lon", "lat", "value"]
-            ]
+            daily = load_readings(project).daily.rename(columns={"pm25": "value"})
+            return daily[["station", "date", "lon", "lat", "value"]]
 
     return Cache("inputs").value("eastern-readings", prepare)

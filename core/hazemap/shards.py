@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,6 +30,7 @@ INDEX_ENTRY = struct.Struct("<QQ")
 """A chunk's offset and length."""
 ABSENT = 2**64 - 1
 CHECKSUM_BYTES = 4
+_RESIDUE = 0x48674BC7  # the CRC-32C of any bytes that end in their own
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class ShardedArray:
         codec = {"name": "sharding_indexed", "configuration": sharding}
         return array_metadata(sizes, self.shard, self.dtype, self.fill, codec, self.separator)
 
-    @property
+    @cached_property
     def index_bytes(self) -> int:
         return math.prod(self.shard) // math.prod(self.chunk) * INDEX_ENTRY.size + CHECKSUM_BYTES
 
@@ -90,8 +91,9 @@ class ShardedArray:
         ]
 
     def shard_at(self, slab: int, row: int, column: int, stamp: str) -> "Shard":
-        name = self.separator.join(["c", *map(str, (slab, row, column)[-len(self.shard) :])])
-        return Shard(self, f"{self.folder}/{name}", f"{stamp} {self.folder} {row} {column}".encode())
+        between, folder = self.separator, self.folder
+        name = f"{slab}{between}" * (len(self.shard) - 2) + f"{row}{between}{column}"
+        return Shard(self, f"{folder}/c{between}{name}", f"{stamp} {folder} {row} {column}".encode())
 
     def encode(
         self, shards: Iterable["Shard"], index: Any, values: NDArray[Any], onto: Mapping[str, bytes]
@@ -154,10 +156,9 @@ def have_stamps(shards: list[Shard]) -> bool:
 
 def checked(part: bytes) -> bytes:
     """A chunk or an index without its checksum. Raises ValueError."""
-    content = part[:-CHECKSUM_BYTES]
-    if not content or _checksum(content) != part[-CHECKSUM_BYTES:]:
+    if len(part) <= CHECKSUM_BYTES or google_crc32c.value(part) != _RESIDUE:
         raise ValueError(MISMATCH)
-    return content
+    return part[:-CHECKSUM_BYTES]
 
 
 def _checksum(content: bytes) -> bytes:

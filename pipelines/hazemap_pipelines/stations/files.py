@@ -124,7 +124,7 @@ def _has_readings(fields: Fields) -> bool:
 
 def _clash(parts: list[Part]) -> bool:
     """Whether several tables give different values for the same instruments and times."""
-    filled = [each for each in (records.without_blanks() for _, records in parts) if len(each.slot)]
+    filled = [records.without_blanks() for _, records in parts if len(parts) > 1 and not np.isnan(records.value).all()]
     if len(filled) < 2:
         return False
     joined, sizes = Records.joined(filled), [len(records.slot) for records in filled]

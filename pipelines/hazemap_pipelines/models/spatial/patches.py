@@ -1,6 +1,6 @@
 """A large network as overlapping rectangles, each estimated from its own neighbourhood of sites.
 
-A patch's weight falls smoothly to zero just beyond its edge, so the blend has no seams.
+A patch's weight falls smoothly to zero just beyond its edge, so the blend has no steps.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -124,9 +124,10 @@ def _has_readings(fields: Fields) -> bool:
 
 def _clash(parts: list[Part]) -> bool:
     """Whether several tables give different values for the same instruments and times."""
-    filled = [records.without_blanks() for _, records in parts if len(parts) > 1 and not np.isnan(records.value).all()]
-    if len(filled) < 2:
+    with_values = [records for _, records in parts if not np.isnan(records.value).all()]
+    if len(with_values) < 2:
         return False
+    filled = [records.without_blanks() for records in with_values]
     joined, sizes = Records.joined(filled), [len(records.slot) for records in filled]
     table = np.arange(len(filled)).repeat(sizes)
     rows = pd.DataFrame({"table": table, "instrument": joined.instrument, "slot": joined.slot, "value": joined.value})

@@ -36,9 +36,10 @@ def between(areas: Sequence[Area], region: RegionalFit, point: Floats) -> Region
         return region
     weights = 1 / (((np.array([area.point for area in areas]) - point) ** 2).sum(axis=1) + _SOFTENING_KM**2) ** 2
     mean_of = partial(np.average, axis=0, weights=weights)
-    *shapes, stretches, _ = zip(*(vars(area.covariance).values() for area in areas), strict=True)
-    rough_km, nugget, smooth_sill, smooth_km = np.exp(mean_of(np.log(shapes).T)).tolist()
-    covariance = Covariance(rough_km, nugget, smooth_sill, smooth_km, mean_of(stretches))
+    fitted = [area.covariance for area in areas]
+    logs = np.log([(each.rough_km, each.nugget, each.smooth_sill, each.smooth_km) for each in fitted])
+    rough_km, nugget, smooth_sill, smooth_km = np.exp(mean_of(logs)).tolist()
+    covariance = Covariance(rough_km, nugget, smooth_sill, smooth_km, mean_of([each.stretch for each in fitted]))
     variance, mean = mean_of([area.slopes for area in areas])
     return replace(region, covariance=covariance, drift=replace(region.drift, variance=variance, mean=mean))
 

@@ -144,11 +144,8 @@ def fit_default(
         if land_use.slopes.any():
             table, predictors = land_use.added_to(table), [*predictors, EFFECT]
         monitors = TableColumns.of(table.assign(value=screened), names := informative(predictors))
-        plain, network, fit = (
-            TableColumns.of(table, predictors),
-            Network(monitors),
-            partial(fit_stack, transform, seed, compiler),
-        )
+        plain = TableColumns.of(table, predictors)
+        network, fit = Network(monitors), partial(fit_stack, transform, seed, compiler)
         signs, spatial = prior_signs(names, settings.pollutant), np.isin(names, [*chosen.spatial, EFFECT])
         drift = Drift.scaling(network)
         if EFFECT in names:

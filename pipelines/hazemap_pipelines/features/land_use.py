@@ -50,17 +50,18 @@ def _common_classes(cube: FeatureCube, name: str) -> list[float]:
 def read_with_derived(
     cube: FeatureCube, day: date, names: Iterable[str], window: Window = EVERYWHERE
 ) -> dict[str, Field]:
-    """Layers as `FeatureCube.read` gives them. Do not write to derived ones: they are shared."""
-    derived = [name for name in names if DERIVED_MARK in name]
-    stored = cube.read(day, set(names).difference(derived), window)
-    return stored | {name: _derived(cube, name, window) for name in derived}
+    """Layers as `FeatureCube.read` gives them. Do not write to static or derived ones: they are shared."""
+    names, static = set(names), cube.header.arrays
+    lasting = {name for name in names if DERIVED_MARK in name or static.get(name)}
+    return cube.read(day, names - lasting, window) | {name: _lasting(cube, name, window) for name in lasting}
 
 
-def _derived(cube: FeatureCube, name: str, window: Window) -> Field:
+def _lasting(cube: FeatureCube, name: str, window: Window) -> Field:
     digests, lost = cube.state.digests(date.min), cube.header.lost_on(date.min)
     kept = _kept(cube.grid, cube.grid.window(*window), frozenset(digests.items()), frozenset(lost))
     if name not in kept:
-        kept[name] = _mean_around(cube, name, window)
+        derived = DERIVED_MARK in name
+        kept[name] = _mean_around(cube, name, window) if derived else cube.read(date.min, [name], window)[name]
     return kept[name]
 
 
@@ -86,7 +87,7 @@ def _mean_around(cube: FeatureCube, name: str, window: Window) -> Field:
     values = layer == float(how[1]) if "class" in how else np.where(known, layer, 0)
     with np.errstate(invalid="ignore"):
         mean = _blurred(np.asarray(values, np.float32), *weights) / _blurred(known.astype(np.float32), *weights)
-    return _derived(cube, f"{origin}{DERIVED_MARK}{_NEAR_KM}km", window) - mean if "above" in how else mean
+    return _lasting(cube, f"{origin}{DERIVED_MARK}{_NEAR_KM}km", window) - mean if "above" in how else mean
 
 
 def _gaussian(radius: float) -> Field:

@@ -154,7 +154,7 @@ class ScreenedModel:
         return under(_PRESET, to_arrays(self.preset)) | under(_HISTORY, to_arrays(self.history)) | sensors
 
     def screened(self, monitors: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The table with its sensors calibrated, and what `screen_readings` finds in it."""
+        """The table with its sensors calibrated, and what `screen_readings` finds in it. Days are independent."""
         monitors = calibrated(monitors, self.calibrations, self.history.transform)
         return monitors, screen_readings(self.history, monitors)
 
@@ -166,10 +166,11 @@ class ScreenedModel:
     def context_days(self) -> tuple[int, ...]:
         return self.preset.context_days
 
-    def predict_rows(self, rows: pd.DataFrame, monitors: pd.DataFrame) -> Estimate:
+    def predict_rows(self, rows: pd.DataFrame, monitors: pd.DataFrame, checks: pd.DataFrame | None = None) -> Estimate:
+        """Here and in `predict_scene`, `checks` and the monitors may be what `screened` has returned already."""
         if not self.context_days:
             return self.preset.predict_rows(rows, monitors)
-        monitors, checks = self.screened(monitors)
+        monitors, checks = self.screened(monitors) if checks is None else (monitors, checks)
         estimate = self.preset.predict_rows(rows, _given(monitors, checks))
         if not (confined := list(_Confined.among(monitors, checks))):
             return estimate
@@ -182,10 +183,11 @@ class ScreenedModel:
             reading.show(estimate, places, points[places])
         return estimate
 
-    def predict_scene(self, scene: Scene) -> Estimate:
+    def predict_scene(self, scene: Scene, checks: pd.DataFrame | None = None) -> Estimate:
         if not self.context_days:
             return self.preset.predict_scene(scene)
-        grid, (monitors, checks) = scene.grid, self.screened(scene.monitors)
+        grid = scene.grid
+        monitors, checks = self.screened(scene.monitors) if checks is None else (scene.monitors, checks)
         estimate = self.preset.predict_scene(replace(scene, monitors=_given(monitors, checks)))
         for reading in _Confined.among(monitors, checks):
             if reading.day == day_numbers(scene.day):

@@ -49,15 +49,15 @@ class TrainedModel:
         arrays = sorted(self.model.to_arrays().items()) + sorted(self.held_out.items())
         return fingerprint(self.card, *(part for name, array in arrays for part in (name, array.tobytes())))
 
-    def estimates_without_site(self, monitors: pd.DataFrame, day: date) -> Estimate:
+    def estimates_without_site(self, monitors: pd.DataFrame, day: date, checks: pd.DataFrame | None = None) -> Estimate:
         """Estimates for the day's rows of `monitors`, in order, each made without that station's readings."""
         number = day_numbers(day)
         rows = monitors[day_numbers(monitors["date"]) == number]
         stored = slice(*np.searchsorted(self.held_out["day"], [number, number + 1]))
         stations = self.held_out["stations"][self.held_out["station"][stored]]
         known = dict(zip(stations.tolist(), self.held_out["estimate"][stored], strict=True))
-        names = rows["station"].astype(str)
+        names = rows["station"].astype(str).tolist()
         found = np.array([known.get(name, [np.nan] * 3) for name in names], np.float32).reshape(-1, 3)
-        if (new := ~names.isin(known).to_numpy()).any():
-            found[new] = stacked(self.model.predict_rows(rows[new].drop(columns="value"), monitors))
+        if (new := np.array([name not in known for name in names], bool)).any():
+            found[new] = stacked(self.model.predict_rows(rows[new].drop(columns="value"), monitors, checks))
         return Estimate(*found.T) if np.isfinite(found[:, 1]).any() else Estimate(found[:, 0])

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-import numpy as np
-
 from hazemap.archive.catalogue import Catalogue, DayEntry, Description
 from hazemap.archive.repair import find_damage, labels_among, repair
 from hazemap.archive.variables import SHARD
@@ -230,12 +228,9 @@ def _map_and_publish(
         table = matched_days(
             cube, readings, project.pollutant, {each for days in context.values() for each in days}, workers, derived
         )
-        jobs = [
-            DayJob(day, entries[day], table[table["date"].isin(np.array(days, "M8[s]"))], _record(inputs, day))
-            for day, days in context.items()
-        ]
+        jobs = [DayJob(day, entries[day], days, _record(inputs, day)) for day, days in context.items()]
         label = f"Mapping {project.pollutant.label}, {summarise([*context])}"
-        done = dict(sorted(mapper.map_days(jobs, mask, workers, label).items()))
+        done = dict(sorted(mapper.map_days(jobs, table, mask, workers, label).items()))
         staged = {day: entry for day, entry in done.items() if isinstance(entry, DayEntry)}
         rejected = {day: reason for day, reason in done.items() if isinstance(reason, str)}
         if staged:

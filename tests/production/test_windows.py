@@ -110,9 +110,9 @@ def test_a_file_that_fails_in_one_window_leaves_none_of_its_day(windowed, tmp_pa
 
 
 def test_a_window_is_freed_without_the_garbage_collector(whole, tmp_path, monkeypatch, request):
-    def predict_scene(self, scene, plain=ScreenedModel.predict_scene):
+    def predict_scene(self, *given, plain=ScreenedModel.predict_scene):
         assert not any(earlier() for earlier in made)
-        made.append(weakref.ref(estimate := plain(self, scene)))
+        made.append(weakref.ref(estimate := plain(self, *given)))
         return estimate
 
     def as_on_a_worker(self, task, items, description=""):

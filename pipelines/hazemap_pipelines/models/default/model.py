@@ -55,7 +55,7 @@ class DefaultModel:
     areas: tuple[Area, ...]
     """Of a network that is too large for one patch."""
     context_days = (-1, 0, 1)
-    _last_land_use: list[Floats] = field(default_factory=list, init=False, repr=False, compare=False)
+    _last_land_use: dict[int, list[Floats]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -107,10 +107,10 @@ class DefaultModel:
 
     def model_fields(self, fields: Mapping[str, Floats], shape: tuple[int, ...]) -> list[Floats]:
         """The predictors of the drift, and last how far each place lies beyond the monitors' range of predictors."""
-        given, last = [fields[name] for name in self.land_use.predictors], self._last_land_use.copy()
-        # Static layers are the same objects from day to day.
+        given, last = [fields[name] for name in self.land_use.predictors], self._last_land_use.get(len(shape))
+        # Static layers are the same objects from day to day. Rows must not displace a map's.
         if not (last and last[0].shape[1:] == shape and all(map(operator.is_, given, last[1:]))):
-            self._last_land_use[:] = last = [self.land_use.at(given, shape), *given]
+            self._last_land_use[len(shape)] = last = [self.land_use.at(given, shape), *given]
         effect, beyond = last[0]
         return [*(effect if name == EFFECT else fields[name] for name in self.region.predictors), beyond]
 

@@ -62,11 +62,12 @@ def _write(scene: Scene) -> None:
 
 
 def _cold(case: str, scene: Scene, store: Store, layer: str, count: int) -> Iterator[Times]:
-    read, sizes = Store.read_part, []
+    read, sizes = Store.read_parts, []
 
-    def counting(*arguments: object) -> bytes:
-        sizes.append(len(content := read(*arguments)))
-        return content
+    def counting(*arguments: object) -> Iterator[bytes]:
+        for content in read(*arguments):
+            sizes.append(len(content))
+            yield content
 
     def timed(tile: str) -> tuple[float, float, float]:
         index_of.cache_clear()
@@ -76,7 +77,7 @@ def _cold(case: str, scene: Scene, store: Store, layer: str, count: int) -> Iter
         return 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - cpu), sum(sizes) / 1000
 
     app = create_app(Archive(store), resources=Resources(cache_bytes=1))
-    with TestClient(app) as client, patch.object(Store, "read_part", counting):
+    with TestClient(app) as client, patch.object(Store, "read_parts", counting):
         timed("0/0/0")  # loads libraries
         found = {f"zoom {z}": np.array([*map(timed, scene.tiles(count, range(z, z + 1)))]) for z in _ZOOMS}
     for column, unit in enumerate(("ms", "CPU ms", "kB read")):

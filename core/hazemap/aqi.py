@@ -1,14 +1,17 @@
 """Air-quality indices from daily statistics: the highest of the pollutants' sub-indices, and whose it is."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import reduce
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike, NDArray
 
-from hazemap.archive.variables import Values
+from hazemap.archive.variables import NODATA, Packed, Values, Variable
 from hazemap.errors import SettingError
 from hazemap.pollutants import POLLUTANTS
 from hazemap.standards import SLACK, STANDARDS, Class, Classification, Limits
@@ -53,6 +56,28 @@ class Breakpoints:
             sub_index = self._sub_index(np.asarray(concentrations, np.float64), self.limits[name])
             leading = np.where(sub_index > highest, np.float32(_CODES[name]), leading)
             highest = np.maximum(highest, sub_index)
+        return self._rounded(highest, leading)
+
+    def look_up(self, stored: Mapping[Variable, Packed], results: Iterable[int]) -> list[Packed]:
+        """Some of the same two, packed, from packed values."""
+        ranks, tables = self._tables(tuple(stored))
+        highest = reduce(np.maximum, map(np.take, ranks, stored.values()))
+        return [tables[result].take(highest) for result in results]
+
+    @cached(LRUCache(16), lambda self, variables: (id(self), variables), Lock())
+    def _tables(self, variables: tuple[Variable, ...]) -> tuple[NDArray[np.uint32], Packed]:
+        """The rank of every packed value's sub-index among those of all the pollutants, and each rank's results."""
+        packed, backwards = np.arange(NODATA + 1, dtype=np.uint16), variables[::-1]  # the first wins a tie
+        every = np.ravel(
+            [self._sub_index(each.unpack(packed).astype(float), self.limits[each.name]) for each in backwards]
+        )
+        order, ranks = every.argsort(kind="stable"), np.empty(len(every), np.uint32)
+        ranks[order] = np.arange(len(every))
+        codes = np.array([_CODES[each.name] for each in backwards], np.float32).repeat(len(packed))
+        results = np.nan_to_num(self._rounded(every[order], codes[order]), nan=NODATA).astype(np.uint16)
+        return ranks.reshape(len(variables), -1)[::-1], results
+
+    def _rounded(self, highest: NDArray[np.float64], leading: Values) -> tuple[Values, Values]:
         index = np.ceil(highest) if self.rounds_up else np.floor(highest + 0.5 + 1e-9)
         return index.astype(np.float32), np.where(np.isnan(index), np.float32(np.nan), leading)
 
@@ -102,13 +127,27 @@ class Index:
         Both results are NaN where any pollutant that the index uses is.
         """
         used = {name: values[name] for name in self.pollutants(values)}
+        index, leading = self._in_force(day, lambda edition: edition.compute(used))
+        return index, leading
+
+    def look_up(
+        self, stored: Mapping[Variable, Packed], day: date | ArrayLike, results: Sequence[int]
+    ) -> Sequence[Packed]:
+        """The same, many times quicker, from and to packed values. `results` are 0 for the index and 1 for the code."""
+        by_name = {variable.name: variable for variable in stored}
+        used = {by_name[name]: stored[by_name[name]] for name in self.pollutants(by_name)}
+        return self._in_force(day, lambda edition: edition.look_up(used, results))
+
+    def _in_force(
+        self, day: date | ArrayLike, results_of: Callable[[Breakpoints], Sequence[NDArray[Any]]]
+    ) -> Sequence[NDArray[Any]]:
         starts = np.array([edition.start for edition in self.editions], "datetime64[D]")
         in_force = np.searchsorted(starts, np.asarray(day, "datetime64[D]"), "right") - 1
         first, *later = np.unique(in_force).tolist() or [0]
-        index, leading = self.editions[first].compute(used)
+        results = results_of(self.editions[first])
         for number in later:
-            index, leading = np.where(in_force == number, self.editions[number].compute(used), (index, leading))
-        return index, leading
+            results = list(np.where(in_force == number, results_of(self.editions[number]), results))
+        return results
 
 
 def _labels(names: Iterable[str]) -> str:

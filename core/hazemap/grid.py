@@ -135,3 +135,9 @@ def cells_within(window: Window, rows: NDArray[np.intp], columns: NDArray[np.int
 def _index(cells: NDArray[np.float64], size: int) -> NDArray[np.intp]:
     whole = np.floor(cells + _EDGE_TOLERANCE)
     return np.where((whole >= 0) & (whole < size), whole, -1).astype(np.intp)
+
+
+def within(part: Window, whole: Window) -> Window:
+    """A window, counted from the corner of one around it."""
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
+    return rows, columns

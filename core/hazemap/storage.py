@@ -5,11 +5,13 @@ import re
 import shutil
 import tempfile
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from glob import has_magic, iglob
+from itertools import starmap
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any
@@ -19,7 +21,7 @@ from hazemap.errors import SettingError, StoreError
 PARTIAL_SUFFIX = ".partial"
 LEFTOVER_KEY = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial|.*\.__lock")
 """What a killed write leaves: a store's own, or tensorstore's."""
-_PART_SECONDS = 5
+_PART_SECONDS, _PARTS_AT_ONCE = 5, 16
 _HIDDEN = (".", "~$", "Thumbs.db", "desktop.ini")
 
 
@@ -193,21 +195,47 @@ class Store:
         if self.remote:
             with _reaching(self.location) as filesystem:
                 return bytes(filesystem.cat_file(self.address(key), start=start or None, end=stop))
-        with Path(self.address(key)).open("rb", buffering=0) as file:
+        with open(self.address(key), "rb", buffering=0) as file:  # noqa: PTH123 (on every tile's path)
             file.seek(start, os.SEEK_END if start < 0 else os.SEEK_SET)
             return file.read(-1 if stop is None else stop - start)
 
-    def read_part(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
-        """The same for the many small reads of a tile. On S3, tensorstore takes a fifth of s3fs's time over each.
+    def read_parts(self, key: str, parts: Iterable[tuple[int, int | None]]) -> Iterator[bytes]:
+        """The same for the many small ranges of a tile, each as its start and stop.
 
+        On S3 they are asked for together, by tensorstore, which takes a fifth of s3fs's time over each.
         Only s3fs tells a short file from an outage, so whatever fails is asked of it.
         """
-        if self.remote:
+        asked = deque[tuple[Any, int, int | None]]()
+
+        def answer(request: Any, start: int, stop: int | None) -> bytes:
             with suppress(ValueError, TimeoutError):
-                found = self._parts.read(key, byte_range=slice(start, stop)).result(timeout=_PART_SECONDS)
-                if found.state == "value":
+                if request is not None and (found := request.result(timeout=_PART_SECONDS)).state == "value":
                     return bytes(found.value)
-        return self.read(key, start, stop)
+            return self.read(key, start, stop)
+
+        for part in parts:
+            request = None
+            if self.remote:
+                with suppress(ValueError):
+                    request = self._parts.read(key, byte_range=slice(*part))
+            asked.append((request, *part))
+            if len(asked) == _PARTS_AT_ONCE:
+                yield answer(*asked.popleft())
+        yield from starmap(answer, asked)
+
+    def still_has(self, versions: Mapping[str, str | None]) -> bool:
+        """On an object store, whether each key has that version, or for None no file, from one round trip.
+
+        False also if it cannot tell.
+        """
+        with suppress(ValueError, TimeoutError):
+            requests = [self._parts.read(key, byte_range=slice(0, 0)) for key in versions]
+            answers = (request.result(timeout=_PART_SECONDS) for request in requests)
+            return all(
+                found.stamp.generation.endswith(version.encode()) if version else found.state == "missing"
+                for found, version in zip(answers, versions.values(), strict=True)
+            )
+        return False
 
     @cached_property
     def _parts(self) -> Any:

@@ -41,13 +41,13 @@ def store(tmp_path):
 
 @pytest.fixture
 def spans_read(monkeypatch):
-    spans, read_days = set(), Archive.read_days
+    spans, read_chunks = set(), Archive.read_chunks
 
     def noting(archive, names, start, end, *others):
         spans.add((start, end))
-        return read_days(archive, names, start, end, *others)
+        return read_chunks(archive, names, start, end, *others)
 
-    monkeypatch.setattr(Archive, "read_days", noting)
+    monkeypatch.setattr(Archive, "read_chunks", noting)
     return spans
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from hazemap.aqi import INDICES, LEADING
+from hazemap.archive.variables import Product, day_variables
 from hazemap.pollutants import POLLUTANTS
 from hazemap.standards import Limits
 
@@ -90,3 +91,14 @@ def test_a_pollutants_class_is_that_of_its_sub_index(index):
             stored = stored[stored <= (limits.beyond or limits.daily)[-1]]
             by_value = class_of(stored, edition.classification.classes(limits.daily, limits.step))
             assert (by_value == class_of(edition.compute({name: stored})[0], index.classes)).all(), name
+
+
+@pytest.mark.parametrize("index", INDICES.values(), ids=INDICES)
+def test_packed_values_give_the_same_index_and_leader(index):
+    """Few values and many zeros, so that sub-indices tie."""
+    random, days = np.random.default_rng(0), np.array([["2026-02-28"], ["2026-03-01"]], "datetime64[D]")
+    choices = np.concatenate([np.zeros(300), np.arange(0, 5000, 50), random.integers(0, 3000, 200), [65534, 65535]])
+    variables = [day_variables(Product.of(each))[name] for name, each in POLLUTANTS.items()]
+    stored = {each: random.choice(choices, (2, 50_000)).astype("u2") for each in variables}
+    expected = index.compute({each.name: each.unpack(values) for each, values in stored.items()}, days)
+    np.testing.assert_array_equal(index.look_up(stored, days, [1, 0]), np.nan_to_num(expected[::-1], nan=65535))

@@ -98,10 +98,10 @@ def test_work_ends_when_its_client_leaves(store):
     reads, release = [], threading.Event()
 
     class SlowArchive(Archive):
-        def read_days(self, *arguments):
+        def read_chunks(self, *arguments):
             reads.append(arguments)
             release.wait(120)
-            return super().read_days(*arguments)
+            return super().read_chunks(*arguments)
 
     async def test():
         app = create_app(SlowArchive(store))

@@ -1,13 +1,16 @@
 """The same answers from an archive on a real S3-compatible server."""
 
 import re
+from datetime import date
 
 import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hazemap.archive.reader import Archive
 from hazemap.storage import Store
+from tests.archives import describe, publish
 from tests.servers import serving
 from tests.service import scene
 
@@ -58,3 +61,25 @@ def test_any_range_gets_the_bytes_that_the_answer_names(client, remote, unit, pi
 def test_an_export_reads_the_store(remote, bucket, cli, tmp_path):
     finished = cli("export", tmp_path / "mean.tif", "--period", "2020", "--partial", "--project", f"{bucket}/archive")
     assert finished.stdout == f"{tmp_path / 'mean.tif'}\n"
+
+
+def test_catalogues_follow_new_days_and_pollutants(bucket, monkeypatch):
+    monkeypatch.setattr("hazemap.archive.reader._REMOTE_CATALOGUE_SECONDS", 0)
+    archive = Archive(store := Store(f"{bucket}/growing"))
+    for pollutant, day in (("pm25", 1), ("no2", 1), ("no2", 2)):
+        publish(store, describe(pollutant=pollutant), {date(2021, 1, day): 10})
+        assert archive.catalogues()[pollutant].last_day.day == day
+    monkeypatch.setattr("hazemap.archive.reader._REMOTE_CATALOGUE_SECONDS", 60)
+    monkeypatch.delattr(Store, "stat")  # which takes a round trip for each file
+    archive.of("no2")._checked = archive._checked = -60
+    assert list(archive.catalogues()) == ["pm25", "no2"]
+
+
+def test_a_change_is_told_from_none(bucket):
+    (store := Store(f"{bucket}/versions")).write("one", b"1")
+    versions = {"one": store.stat("one").version, "two": None}
+    assert store.still_has(versions) and not store.still_has({"one": None})
+    store.write("one", b"2")
+    assert not store.still_has(versions)
+    store.delete("one")
+    assert not store.still_has(versions)

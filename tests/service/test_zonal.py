@@ -96,7 +96,7 @@ def test_geojson_as_people_save_it_gives_the_same_means(client):
 @pytest.mark.parametrize("values_per_read", [1, 4_000_000])
 def test_means_equal_those_from_clipping_each_cell(empty, monkeypatch, values_per_read):
     store, client = empty
-    monkeypatch.setattr("hazemap.analysis.zone_series._VALUES_PER_READ", values_per_read)
+    monkeypatch.setattr("hazemap.analysis.cell_sums._VALUES_PER_READ", values_per_read)
     description, generator = describe((20.0, 69.0, 20.3, 69.4)), np.random.default_rng(1)
     grid, offsets = description.grid, [0, 1, 2, 63, 64, 65, 200]
     values = generator.integers(0, 3000, (len(offsets), *grid.shape)) / 10

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -6,6 +7,7 @@ import rasterio
 
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.reader import Archive
+from hazemap.pollutants import POLLUTANTS
 from hazemap.storage import Store
 from hazemap_tiles.cache import ArrayCache
 from hazemap_tiles.layers import Style
@@ -78,3 +80,18 @@ def test_a_large_grid_is_drawn_from_a_small_part_of_its_file(tmp_path, monkeypat
         errors = (image[tuple(pixels.T)] - (row / 10 + column / 20 + 0.5))[inside]
         assert inside.mean() > 0.9 and np.abs(errors).max() < 2.5 and abs(errors.mean()) < 0.4
         assert (renderer.draw(drawing, view, load=False) == image).all()
+
+
+@pytest.mark.parametrize(("count", "shown"), [(3, {50}), (6, {40, 60})])
+def test_an_index_of_many_pollutants_is_drawn_from_fewer_cells(tmp_path, count, shown):
+    """By HJ 633, a PM10 of 40 is an index of 40, and one of 70 an index of 60. The other pollutants are 0."""
+    store, names = Store(str(tmp_path)), ["pm10", *(name for name in POLLUTANTS if name != "pm10")][:count]
+    for name in names:
+        description = replace(describe((114.0, 38.0, 118.0, 42.0), pollutant=name), pollutants=names, aqi="china")
+        publish(store, description, {date(2021, 4, 13): np.resize([40, 70], 400) * (name == "pm10")})
+    edition = (archive := Archive(store)).catalogue_for(["aqi"]).edition("latest")
+    drawing = Drawing.of(edition, "aqi", Style("continuous", range=(0, 254)))
+    image = Renderer(archive, ArrayCache(1)).draw(
+        drawing, geographic_view(description.grid, description.grid.bounds, 200, 200)
+    )
+    assert set(image.ravel()) <= shown

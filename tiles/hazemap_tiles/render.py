@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hazemap.archive.catalogue import Edition
 from hazemap.archive.cog import TILE_SIZE, block_parts, overview_count, overview_shape
+from hazemap.archive.joint import JointEdition
 from hazemap.archive.reader import Archive
 from hazemap.grid import Window
 from hazemap_tiles.cache import ArrayCache
@@ -20,7 +21,7 @@ from hazemap_tiles.views import View
 
 CACHE_BYTES = 256 * 2**20
 
-_CELLS_PER_PIXEL = 4
+_CELLS_PER_PIXEL, _VALUES_PER_PIXEL = 4, 12
 
 
 Place = tuple[str, int, int]
@@ -48,6 +49,12 @@ class Drawing:
     def title(self) -> str:
         return self.layer.title_for(self.edition)
 
+    @property
+    def bands(self) -> int:
+        """How many stored values make one cell's."""
+        names, edition = self.layer.variables, self.edition
+        return len(edition.catalogue.stored_behind(names) if isinstance(edition, JointEdition) else names)
+
 
 class Renderer:
     """Keeps decoded blocks of cells, and their means for zoomed-out tiles, but no images. Threads may share it."""
@@ -64,7 +71,7 @@ class Renderer:
         if (values := self.cache.get(key) if view.overview else None) is None:
             if view.overview and not load:
                 raise NotInMemoryError
-            stored = self._bands(edition, layer.variables, *_sample(view, window), load)
+            stored = self._bands(edition, layer.variables, *_sample(view, window, drawing.bands), load)
             values = view.shrink(layer.values(stored), average=not layer.flags)
             values = self.cache.keep(key, values) if view.overview else values
         return view.spread(drawing.scale.index(values))
@@ -99,16 +106,17 @@ class Renderer:
             yield (name, down, across), bands[name][top : top + TILE_SIZE, left : left + TILE_SIZE]
 
 
-def _sample(view: View, window: Window) -> tuple[Window, int]:
+def _sample(view: View, window: Window, bands: int) -> tuple[Window, int]:
     """The window in the finest overview where it has at most four cells to a pixel of the image, and that level.
 
-    So an image costs the same on any grid. One that is smaller than a tile counts as a tile.
+    Cells of more than three `bands` count for more. So an image's cost has one bound on any grid and for any layer.
+    One that is smaller than a tile counts as a tile.
     """
     cells, pixels = math.prod(side.stop - side.start for side in window), max(math.prod(view.shape), TILE_SIZE**2)
-    if cells <= _CELLS_PER_PIXEL * pixels:
+    if cells <= (most := pixels * min(_CELLS_PER_PIXEL, _VALUES_PER_PIXEL / bands)):
         return window, 0
     shape = view.grid.shape
-    level = min(math.ceil(math.log(cells / (_CELLS_PER_PIXEL * pixels), 4)), overview_count(shape))
+    level = min(math.ceil(math.log(cells / most, 4)), overview_count(shape))
 
     def reduced(side: slice, size: int, coarse: int) -> slice:
         start = min(round(side.start * coarse / size), coarse - 1)

@@ -9,13 +9,10 @@ import shapely
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from hazemap.archive.variables import NODATA, AodGap, Packed, Values
+from hazemap.archive.variables import Values
 from hazemap.grid import CELLS_PER_DEGREE, STEP, Grid
 
-SUMS = 6
-
 _EARTH_RADIUS_KM = 6371.007  # of the sphere with WGS84's area
-_VALUES_PER_STEP = 100_000  # these fit the processor's cache
 _SLIVER = 1e-6  # of a cell: an outline on a cell edge must not claim the cell beyond it
 
 
@@ -117,47 +114,3 @@ def area_km2(outline: shapely.Geometry) -> float:
         return np.column_stack([lon, np.sin(lat)])
 
     return float(shapely.transform(outline.segmentize(0.1), equal_area).area) * _EARTH_RADIUS_KM**2
-
-
-@dataclass(frozen=True)
-class DailyCells:
-    """Some days of a window, as (day, row, column), ready to be added up for each zone in it."""
-
-    terms: list[NDArray[Any]]
-    """The estimate and its bounds, packed; and whether a cell has an estimate, has observed AOD, and is in the region.
-    Of those that are the same on all days, only one day is kept."""
-    mapped: NDArray[np.bool_]
-    """The cells that ever have an estimate."""
-    unbounded: NDArray[np.bool_] | None
-    """Estimates without an interval, if there are any."""
-
-    @classmethod
-    def of(cls, stored: Packed, lower: Packed, upper: Packed, aod_gap: Packed) -> "DailyCells":
-        """It may overwrite the arrays."""
-        estimated, unbounded = _present(stored), None
-        if (lacking := estimated & ~_present(upper)).any():
-            unbounded = np.broadcast_to(lacking, stored.shape)
-        if len(estimated) > 1:  # otherwise a weight of 0 keeps NODATA out of the sums
-            for band in (stored, lower, upper):
-                band *= estimated
-        terms = [stored, lower, upper, estimated, aod_gap == AodGap.OBSERVED.value, _present(aod_gap)]
-        return cls(terms, np.asarray(estimated.any(axis=0)), unbounded)
-
-    def weighted_sums(self, window: tuple[slice, slice], weights: Values) -> NDArray[np.float64]:
-        """Of each term, as (term, day, kind of weight), from weights as (kind, row, column)."""
-        every = weights.reshape(len(weights), -1)
-        mapped, step = every * self.mapped[window].ravel(), max(_VALUES_PER_STEP // every.shape[1], 1)
-        sums = np.empty((SUMS, len(self.terms[0]), len(every)))
-        for total, term, kinds in zip(sums, self.terms, [mapped] * 3 + [every] * 3, strict=True):
-            parts = (term[first : first + step, *window].astype(np.float32) for first in range(0, len(term), step))
-            total[:] = np.concatenate([part.reshape(len(part), -1) @ kinds.T for part in parts])
-        if self.unbounded is not None:
-            sums[1:3, self.unbounded[:, *window].any(axis=(1, 2))] = np.nan
-        return sums
-
-
-def _present(stored: Packed) -> NDArray[np.bool_]:
-    """Where there is a value. That is mostly the same every day, and then only one day is given."""
-    always = stored.max(axis=0) != NODATA
-    constant = always.all() or (always == (stored.min(axis=0) != NODATA)).all()
-    return np.asarray(always[None] if constant else stored != NODATA)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import compress, product, zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hazemap.analysis.cell_sums import SUMS, cell_sums
 from hazemap.analysis.exceedance import exceedance_probability
-from hazemap.analysis.footprints import SUMS, DailyCells, Footprint
+from hazemap.analysis.footprints import Footprint
 from hazemap.analysis.mean_intervals import pooled_mean, window_pairs
 from hazemap.analysis.stored_sums import StoredSums, keys_of_sums
 from hazemap.aqi import INDICES
@@ -20,14 +21,14 @@ from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import AQI, AQI_POLLUTANT
 from hazemap.archive.reader import Archive
 from hazemap.archive.variables import CHUNK
-from hazemap.periods import in_blocks
+from hazemap.grid import within
 from hazemap.pollutants import POLLUTANTS
 
 BOUNDED = ("", "_lower", "_upper")
 """The endings of the names of a mean and of its bounds."""
 
-_VALUES_PER_READ = 2_000_000
 _NUMBERS_PER_BATCH = 8_000_000
+_LEAST_WEIGHTS = 1024  # even a small zone is added up in whole chunks
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class ZoneSeries:
     days: list[date]
     """Consecutive."""
     sums: NDArray[np.float64]
-    """What `DailyCells.weighted_sums` gives. NaN on days that are unpublished."""
+    """As (one of `SUMS`, day, kind of weight). NaN on days that are unpublished."""
     mapped: NDArray[np.bool_]
     """The footprint's cells that ever have an estimate."""
 
@@ -152,7 +153,7 @@ def zone_series(
         sums = np.zeros((SUMS, len(days), len(footprint.weights)))
         sums[:, unpublished] = np.nan
         batch.append(ZoneSeries(catalogue, footprint, days, sums, np.zeros(footprint.weights.shape[1:], bool)))
-        if (numbers := numbers + footprint.weights.size + sums.size) > _NUMBERS_PER_BATCH:
+        if (numbers := numbers + max(footprint.weights.size, _LEAST_WEIGHTS) + sums.size) > _NUMBERS_PER_BATCH:
             yield from added_up(batch)
             batch, numbers = [], 0
     yield from added_up(batch)
@@ -199,31 +200,9 @@ def _read_together(zones: list[ZoneSeries]) -> list[list[ZoneSeries]]:
 def _add_up(
     archive: Archive, catalogue: Catalogue, zones: Sequence[ZoneSeries], days: list[date], proceed: Callable[[], None]
 ) -> None:
-    """Of some of the zones' days. Reads follow the cube's chunks, so that none is decoded twice."""
-    rows, columns = _window_of(zones)
-    (height, width), origin = catalogue.grid.window(rows, columns).shape, catalogue.cube_start or days[0]
-    span = CHUNK[0] * max(_VALUES_PER_READ // (CHUNK[0] * height * width), 1)
-    band = CHUNK[1] * max(_VALUES_PER_READ // (min(span, len(days)) * CHUNK[1] * width), 1)
-    names = [*(catalogue.product.name + bound for bound in BOUNDED), "aod_gap"]
-    strips = [
-        _common(slice(edge, edge + band), rows) for edge in range(rows.start - rows.start % CHUNK[1], rows.stop, band)
-    ]
-
-    for due, strip in product(in_blocks(days, origin, span), strips):
-        proceed()
-        cells = DailyCells.of(*archive.read_days(names, due[0], due[-1], (strip, columns), catalogue).stored.values())
-        read, wanted = ([(day - first).days for day in due] for first in (due[0], zones[0].days[0]))
-        for zone in zones:
-            if (shared := _common(strip, zone.footprint.rows)).start < shared.stop:
-                window = _within(shared, strip), _within(zone.footprint.columns, columns)
-                own = _within(shared, zone.footprint.rows)
-                zone.mapped[own] |= cells.mapped[window]
-                zone.sums[:, wanted] += cells.weighted_sums(window, zone.footprint.weights[:, own])[:, read]
-
-
-def _common(one: slice, other: slice) -> slice:
-    return slice(max(one.start, other.start), min(one.stop, other.stop))
-
-
-def _within(part: slice, whole: slice) -> slice:
-    return slice(part.start - whole.start, part.stop - whole.start)
+    """Of some of the zones' days."""
+    window, wanted = _window_of(zones), [(day - zones[0].days[0]).days for day in days]
+    sums, mapped = cell_sums(archive, catalogue, [zone.footprint for zone in zones], window, days, proceed)
+    for zone, own in zip(zones, sums, strict=True):
+        zone.sums[:, wanted] = own
+        zone.mapped[:] |= mapped[within((zone.footprint.rows, zone.footprint.columns), window)]

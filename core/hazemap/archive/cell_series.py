@@ -1,12 +1,13 @@
-"""Series of single cells, straight from the local shards of the cube.
+"""Series of single cells and of whole chunks, straight from the local shards of the cube.
 
-tensorstore spends several times longer on scheduling and on picking cells than on decoding. For one cell, Blosc
-spends longer on unshuffling the bits of a chunk's other cells than on decompressing it.
+tensorstore spends several times longer on scheduling and on picking cells than on decoding. Blosc spends longer on
+unshuffling a chunk's bits than on decompressing it, so only the bits that are wanted are unshuffled.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, product
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +24,9 @@ _BITS = 16
 _BYTES_PER_DAY = CHUNK[1] * CHUNK[2] // 8  # in one bit plane
 _NO_VALUES = b"\xff" * (_BITS * CHUNK[0] * _BYTES_PER_DAY)  # NODATA has every bit set
 _PLAIN_HEADER = b"\x02" + 2 * len(_NO_VALUES).to_bytes(4, "little")  # bytes of a value, the chunk and its one block
+_HEADER = struct.Struct("<4sIII")  # versions, flags and bytes of a value; bytes of the values, a block and the frame
+_UNSPLIT = b"\x02\x01\x34\x02"  # 16-bit values, bitshuffled, with one stream to a block
+_READ_AHEAD = 32  # chunks
 _PLACE_VALUES = 2 ** np.arange(_BITS, dtype=np.float32)
 
 
@@ -60,6 +64,27 @@ def read_cells(
                 values[time - times.start, chosen] = days[time % SHARD[0]].take(places)
 
 
+def read_chunks(shard: Shard, numbers: Sequence[int], days: slice) -> Packed:
+    """Some of a slab's days, as (chunk, day, cell). Raises ValueError or OSError.
+
+    Chunks become the blocks of one frame, as a call for each would keep threads waiting for the interpreter.
+    """
+    chunks, count = list(_chunks(shard, numbers)), days.stop - days.start
+    size, first = _BITS * count * _BYTES_PER_DAY, _HEADER.size + 4 * len(chunks)
+    # A stream that is as long as its block counts as not compressed, so Blosc only unshuffles this frame.
+    frame = np.empty(first + len(chunks) * (4 + size), np.uint8)
+    starts = range(first, len(frame), 4 + size)
+    frame[:first] = np.frombuffer(_frame_start(_UNSPLIT, size, starts, len(frame)), np.uint8)
+    streams = frame[first:].reshape(len(chunks), -1)
+    streams[:, :4].view("<u4")[:] = size
+    planes, held = streams[:, 4:].reshape(len(chunks), _BITS, count, -1), np.array([*map(bool, chunks)])
+    planes[~held] = 0xFF
+    if held.any():
+        planes[held] = _joint_bit_planes([*filter(None, chunks)])[:, :, days]
+    blosc.decompress(frame, values := np.empty((len(chunks), count, CHUNK[1] * CHUNK[2]), np.uint16))
+    return values
+
+
 def _chunk_number(row: Index, column: Index) -> Index:
     return row % SHARD[1] // CHUNK[1] * (SHARD[2] // CHUNK[2]) + column % SHARD[2] // CHUNK[2]
 
@@ -68,25 +93,47 @@ def _place_in_chunk(row: Index, column: Index) -> Index:
     return row % CHUNK[1] * CHUNK[2] + column % CHUNK[2]
 
 
-def _chunks(shard: Shard, numbers: Iterable[int]) -> Iterator[bytes]:
+def _chunks(shard: Shard, numbers: Sequence[int]) -> Iterator[bytes]:
     """Verified, and still compressed. One without values is empty."""
     # A writer replaces the file whole, so the stamp, the entries and the chunks belong together.
     file = os.open(shard.array.store.address(shard.key), os.O_RDONLY)
     try:
         size = len(shard.stamp) + shard.array.index_bytes
         index = checked(shard.index_in(os.pread(file, size, os.lseek(file, -size, os.SEEK_END))))
+        start, content, ahead = 0, b"", min(len(numbers), _READ_AHEAD)
         for number in numbers:
             offset, length = INDEX_ENTRY.unpack_from(index, number * INDEX_ENTRY.size)
-            yield b"" if offset == ABSENT else checked(os.pread(file, length, offset))
+            if offset != ABSENT and not start <= offset <= start + len(content) - length:
+                start, content = offset, os.pread(file, length * ahead, offset)
+            yield b"" if offset == ABSENT else checked(content[offset - start : offset - start + length])
     finally:
         os.close(file)
 
 
 def _bit_planes(compressed: bytes) -> bytes:
     """A chunk as bitshuffle left it: the lowest bit of every value, then the next bit of every value, and so on."""
-    if not (chunk := bytearray(compressed)):
+    if not compressed:
         return _NO_VALUES
+    return bytes(blosc.decompress(_left_shuffled(compressed) + compressed[4:]))
+
+
+def _joint_bit_planes(chunks: Sequence[bytes]) -> NDArray[np.uint8]:
+    """The same of several, as (chunk, bit, day, byte)."""
+    (kind,) = map(_left_shuffled, {chunk[:12] for chunk in chunks})
+    *places, end = accumulate(map(len, chunks), initial=_HEADER.size + 4 * len(chunks))
+    start = _frame_start(kind, len(_NO_VALUES), [place + _HEADER.size + 4 for place in places], end)
+    planes = np.empty((len(chunks), _BITS, CHUNK[0], _BYTES_PER_DAY), np.uint8)
+    blosc.decompress(b"".join([start, *chunks]), planes)
+    return planes
+
+
+def _left_shuffled(chunk: bytes) -> bytes:
+    """Its first four bytes, changed so that Blosc only decompresses it."""
     if chunk[2] & 0b111 != _BITSHUFFLED or chunk[3:12] != _PLAIN_HEADER:  # noise is stored as it is
         raise ValueError("a chunk is not one bitshuffled block")
-    chunk[2] ^= _BITSHUFFLED
-    return bytes(blosc.decompress(chunk))
+    return bytes((chunk[0], chunk[1], chunk[2] ^ _BITSHUFFLED, chunk[3]))
+
+
+def _frame_start(kind: bytes, block_bytes: int, starts: Sequence[int], end: int) -> bytes:
+    """A header, and where each block begins."""
+    return _HEADER.pack(kind, block_bytes * len(starts), block_bytes, end) + struct.pack(f"<{len(starts)}I", *starts)

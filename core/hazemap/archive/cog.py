@@ -1,7 +1,6 @@
 """Cloud-optimised GeoTIFFs, written to and read from bytes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import product
 from tempfile import TemporaryDirectory
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hazemap.archive.catalogue import Description
-from hazemap.archive.revisions import index_of, read_range
+from hazemap.archive.revisions import index_of, read_ranges
 from hazemap.archive.variables import NODATA, Variable
 from hazemap.grid import CRS_WKT, Grid, Window
 from hazemap.storage import Store
@@ -23,7 +22,6 @@ _BYTES_IN_MEMORY = 250_000_000
 _CACHE_BYTES = 2**26
 
 _GAP_BYTES = 2**16  # skipping fewer costs more than reading them
-_REQUESTS_AT_ONCE = 16
 
 
 class BlockPart(NamedTuple):
@@ -136,31 +134,24 @@ def read_bands(
     GDAL would decode bytes that nothing has verified, and makes values of a damaged block without complaint.
     """
     index = index_of(store, key)
-    shape, places = index.shapes[level], index.blocks[level]
+    shape, places = index.shapes[level], [index.blocks(level, number) for number in numbers]
     rows, columns = (range(size)[cells] for cells, size in zip(window or np.s_[:, :], shape, strict=True))
     bands, in_a_row = np.empty((len(numbers), len(rows), len(columns)), index.dtype), -(-shape[1] // TILE_SIZE)
-    blocks = [
-        _Block(places[number - 1][at], places[number - 1][at + 1], band, down, across)
-        for (band, number), down, across in product(enumerate(numbers), block_parts(rows), block_parts(columns))
-        for at in [2 * (down.block * in_a_row + across.block)]
-    ]
-
-    def decode(run: list[_Block]) -> None:
-        start = run[0].offset
-        content = read_range(store, key, start, run[-1].offset + run[-1].length)
+    runs = _runs(
+        [
+            _Block(offset, length, band, down, across)
+            for (band, own), down, across in product(enumerate(places), block_parts(rows), block_parts(columns))
+            for offset, length in [own.item(down.block * in_a_row + across.block)]
+        ]
+    )
+    ranges = [(run[0].offset, run[-1].offset + run[-1].length) for run in runs]
+    for run, (start, _), content in zip(runs, ranges, read_ranges(store, key, ranges), strict=True):
         for offset, length, band, down, across in run:
             plain = deflate.zlib_decompress(content[offset - start :][:length], TILE_SIZE**2 * bands.itemsize)
             values = np.frombuffer(plain, bands.dtype).reshape(TILE_SIZE, -1)[down.in_block, : across.in_block.stop]
             if bands.dtype == np.uint16:  # stored as differences along each row
                 values = values.cumsum(axis=1, dtype=np.uint16)
             bands[band, down.in_window, across.in_window] = values[:, across.in_block]
-
-    if len(runs := _runs(blocks)) > 1 and store.remote:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            list(threads.map(decode, runs))
-    else:
-        for run in runs:
-            decode(run)
     return bands
 
 

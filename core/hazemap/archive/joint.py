@@ -20,6 +20,7 @@ from hazemap.errors import NotPublishedError, SettingError
 from hazemap.fingerprint import fingerprint
 from hazemap.periods import Period
 from hazemap.pollutants import POLLUTANTS
+from hazemap.threads import side_by_side
 
 AQI, AQI_POLLUTANT = "aqi", "aqi_pollutant"
 
@@ -96,23 +97,26 @@ class JointCatalogue(Catalogue):
             period = self.parts[self.subjects[0]].last_day
         return super().edition(period)
 
+    def stored_behind(self, names: Sequence[str]) -> list[str]:
+        """The variables that are read for `names`: the AQI's pollutants, and an exceedance's value and bounds."""
+        derived = dict.fromkeys(self._index_variables, self.indexed)
+        derived |= {each.name: bounded_names(each.pollutant.name) for each in self.exceedances}
+        return list(dict.fromkeys(part for name in names for part in derived.get(name, [name])))
+
     def assemble(
-        self, names: Sequence[str], day: Any, read: Callable[[str, list[str]], Bands], run: Callable[..., Any] = map
+        self, names: Sequence[str], day: Any, read: Callable[[str, list[str]], Bands], threads: int = 1
     ) -> Bands:
         """Stored values of `names`, from those that `read` gives of each pollutant. `day` broadcasts against them."""
         derived, wanted, stored = self._index_variables.keys() & names, dict[str, list[str]](), Bands()
         exceedances = {each.name: each for each in self.exceedances if each.name in names}
-        bounded = [name for each in exceedances.values() for name in bounded_names(each.pollutant.name)]
-        for name in dict.fromkeys([*names, *bounded, *(self.indexed if derived else ())]):
-            if name not in derived and name not in exceedances:
-                wanted.setdefault(subject_of(name) or self.product.name, []).append(name)
-        for bands in run(read, wanted, wanted.values()):
+        for name in self.stored_behind(names):
+            wanted.setdefault(subject_of(name) or self.product.name, []).append(name)
+        for bands in side_by_side(lambda task: read(*task), list(wanted.items()), threads):
             stored |= bands
         if derived:
-            values = {name: self.parts[name].variables[name].unpack(stored[name]) for name in self.indexed}
-            results = INDICES[str(self.description.aqi)].compute(values, day)
-            for variable, result in zip(self._index_variables.values(), results, strict=True):
-                stored[variable.name] = variable.pack(result)
+            packed = {self.parts[name].variables[name]: stored[name] for name in self.indexed}
+            results = [*map([*self._index_variables].index, derived)]
+            stored |= zip(derived, INDICES[str(self.description.aqi)].look_up(packed, day, results), strict=True)
         for name, each in exceedances.items():
             daily = (self.variables[part].unpack(stored[part]) for part in bounded_names(each.pollutant.name))
             stored[name] = self.variables[name].pack(each.percent(*daily))

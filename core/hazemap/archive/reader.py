@@ -4,10 +4,10 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache, partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,19 +19,31 @@ from hazemap.analysis.exceedance import exceedances_among
 from hazemap.analysis.mean_intervals import bounded_names
 from hazemap.analysis.series_means import By, daily_variables, series_means
 from hazemap.archive.catalogue import CATALOGUE_KEY, LATEST, Block, Catalogue, Edition
+from hazemap.archive.chunks import Chunks
 from hazemap.archive.cog import TILE_SIZE, overview_shape, read_bands
 from hazemap.archive.cube import SeriesCube, chunks_around, slabs_of
 from hazemap.archive.joint import AQI, AQI_POLLUTANT, JointCatalogue, JointEdition, joined, subject_of, subjects_in
 from hazemap.archive.outlook import forecast_named
 from hazemap.archive.revisions import read_record, read_whole, sibling
-from hazemap.archive.variables import APPLICABILITY, NODATA, SHARD, Packed, Product, Values, band_numbers, day_variables
+from hazemap.archive.variables import (
+    APPLICABILITY,
+    CHUNK,
+    NODATA,
+    SHARD,
+    Packed,
+    Product,
+    Values,
+    band_numbers,
+    day_variables,
+)
 from hazemap.errors import DamagedError, HazemapError, NotPublishedError, SettingError
-from hazemap.grid import Cells, Grid, window_around
+from hazemap.grid import Cells, Grid, window_around, within
 from hazemap.integrity import damaged
 from hazemap.periods import days_between
 from hazemap.pollutants import PM25, POLLUTANTS, Pollutant
 from hazemap.project import MAX_DAYS, Project
 from hazemap.storage import Store, is_remote
+from hazemap.threads import CORES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,6 +52,7 @@ log = logging.getLogger(__name__)
 
 _REMOTE_CATALOGUE_SECONDS = 1.0
 _CHUNKS_PER_BLOCK = 20  # so many chunks of the cube are read in the time of one block of a COG
+_CHUNK_DAYS_AT_ONCE = 2048  # these fit the processor's cache
 
 _days_between = lru_cache(maxsize=4)(days_between)  # most series span the whole archive
 
@@ -64,6 +77,22 @@ def _cogs_are_quicker(grid: Grid, days: int, cells: Cells, count: int) -> bool:
     height, width = grid.window(*window_around(cells)).shape
     blocks = (height / TILE_SIZE + 1) * (width / TILE_SIZE + 1)
     return days * blocks * _CHUNKS_PER_BLOCK < chunks_around(grid, cells, count)
+
+
+def _straight_from_cube(cube: SeriesCube, name: str, start: date, end: date, chunks: Chunks) -> Packed:
+    """Raises ValueError or OSError, unless sound local shards hold those days as the catalogue has them."""
+    from hazemap.archive.cell_series import read_chunks  # numcodecs is slow to load
+
+    catalogue, array, slabs = cube.catalogue, cube.array(name), []
+    origin, pending = catalogue.cube_start, any(start <= day <= end for day in catalogue.pending)
+    if cube.store.remote or not catalogue.has_checksums or not origin or pending:
+        raise ValueError("the shards alone do not tell the values")
+    times = slice((start - origin).days, (end - origin).days + 1)
+    for slab in slabs_of(times):
+        days = slice(max(times.start - slab * SHARD[0], 0), min(times.stop - slab * SHARD[0], SHARD[0]))
+        shard = array.shard_at(slab, *chunks.shard, catalogue.cube_stamps.get(slab, "none"))
+        slabs.append(read_chunks(shard, chunks.in_shard, days))
+    return np.concatenate(slabs, axis=1) if slabs[1:] else slabs[0]
 
 
 class Archive:
@@ -99,7 +128,8 @@ class Archive:
     def pollutants(self) -> list[str]:
         """The names of all that the archive has."""
         if not (self.store.remote and self._names[1] and time.monotonic() < self._names[0]):
-            self._names = time.monotonic() + _REMOTE_CATALOGUE_SECONDS, list(self._published())
+            until = time.monotonic() + _REMOTE_CATALOGUE_SECONDS
+            self._names = until, self._confirmed() or list(self._published())
         return self._names[1]
 
     def of(self, pollutant: str) -> "Archive":
@@ -260,8 +290,8 @@ class Archive:
                 else {name: np.full(shape, NODATA, np.uint16) for name in own}
             )
 
-        with ThreadPoolExecutor(len(POLLUTANTS)) as threads:
-            return edition.catalogue.assemble(names, edition.period.start, read, threads.map)
+        threads = len(POLLUTANTS) if self.store.remote else CORES
+        return edition.catalogue.assemble(names, edition.period.start, read, threads)
 
     def details(self, edition: Edition) -> dict[str, Any]:
         """What a day was made from: `model`, `inputs` by source, and `stations` with held-out estimates."""
@@ -328,6 +358,37 @@ class Archive:
             if start <= day <= end:
                 stored[:, (day - start).days] = self._from_cog(wanted, day, names, cells)
         return Block(wanted, days, dict(zip(names, stored, strict=True)))
+
+    def read_chunks(
+        self, names: Sequence[str], start: date, end: date, chunks: Chunks, catalogue: Catalogue
+    ) -> Iterator[list[Packed]]:
+        """The same for chunks of one shard and one pollutant: a few at a time, each name as (chunk, day, cell)."""
+        grid, cube, days, done = catalogue.grid, SeriesCube(self.store, catalogue), (end - start).days + 1, 0
+        window, step = chunks.window(grid), max(_CHUNK_DAYS_AT_ONCE // days, 1)
+        parts = [Chunks(chunks.numbers[first : first + step]) for first in range(0, len(chunks.numbers), step)]
+        if not _cogs_are_quicker(grid, days, window, len(chunks.numbers) * CHUNK[1] * CHUNK[2]):
+            with suppress(OSError, ValueError):  # `read_days` tells why, and finds the values elsewhere
+                for part in parts:
+                    yield [_straight_from_cube(cube, name, start, end, part) for name in names]
+                    done += 1
+        if rest := parts[done:]:
+            stored = self.read_days(names, start, end, window, catalogue).stored.values()
+            for part in rest:
+                own = part.window(grid)
+                yield [part.picked(each[:, *within(own, window)], own, NODATA) for each in stored]
+
+    def _confirmed(self) -> list[str]:
+        """The pollutants, if an object store has just the catalogues that are loaded. Those then count as checked."""
+        if not self.store.remote:
+            return []
+        now, archives = time.monotonic(), [*map(self.of, POLLUTANTS)]
+        versions = {each._product.folder + CATALOGUE_KEY: each._loaded and each._loaded[0] for each in archives}
+        loaded = list(compress(archives, versions.values()))
+        if not loaded or not self.store.still_has(versions):
+            return []
+        for each in loaded:
+            each._checked = now
+        return [each.pollutant.name for each in loaded]
 
     def _published(self) -> Iterator[str]:
         return (name for name, each in POLLUTANTS.items() if self.store.stat(Product.of(each).folder + CATALOGUE_KEY))

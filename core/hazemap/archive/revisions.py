@@ -4,11 +4,15 @@ A revision is the hash of a COG and, for a day or a forecast, its record. Beside
 pages and the places of its blocks, so that a tile need not hash the whole file. Without those, it is hashed whole.
 """
 
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import google_crc32c
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from hazemap.fingerprint import fingerprint
 from hazemap.integrity import MISMATCH, damaged, seal, unseal
@@ -17,20 +21,30 @@ from hazemap.storage import Store
 PAGE_BYTES = 2**15
 SUMS_SUFFIX = ".sums"
 
+_PLACE = np.dtype([("offset", "<u8"), ("length", "<u4")])
+
 
 @dataclass(frozen=True)
 class CogIndex:
     revision: str
     size: int
-    pages: list[int]
-    """The CRC-32C of each `PAGE_BYTES` of the COG."""
     record: str
     """The hash of a day's record."""
     dtype: str
     shapes: list[list[int]]
     """Of the image, and then of each overview."""
-    blocks: list[list[list[int]]]
-    """For each of those and each band, the offset and length of one block after another, row by row."""
+    page_sums: str
+    block_places: list[list[str]]
+    """Arrays are in Base64, since a country's would take longer to parse as JSON than a block takes to decode."""
+
+    @cached_property
+    def pages(self) -> NDArray[np.uint32]:
+        """The CRC-32C of each `PAGE_BYTES` of the COG."""
+        return np.frombuffer(b64decode(self.page_sums), "<u4")
+
+    def blocks(self, level: int, band: int) -> NDArray[np.void]:
+        """The offset and length of one block after another, row by row. Bands count from 1."""
+        return np.frombuffer(b64decode(self.block_places[level][band - 1]), _PLACE)
 
 
 def sibling(key: str, suffix: str) -> str:
@@ -77,14 +91,20 @@ def read_record(store: Store, key: str) -> bytes:
 
 def read_range(store: Store, key: str, start: int, stop: int) -> memoryview:
     """Some bytes of a COG."""
-    index, first, last = index_of(store, key), start // PAGE_BYTES, -(-stop // PAGE_BYTES)
+    return next(read_ranges(store, key, [(start, stop)]))
+
+
+def read_ranges(store: Store, key: str, ranges: Sequence[tuple[int, int]]) -> Iterator[memoryview]:
+    """The same for several starts and stops, which an object store is asked for together."""
+    sums, pages = index_of(store, key).pages, [(start // PAGE_BYTES, -(-stop // PAGE_BYTES)) for start, stop in ranges]
+    parts = [(first * PAGE_BYTES, last * PAGE_BYTES if last < len(sums) else None) for first, last in pages]
     try:
-        content = store.read_part(key, first * PAGE_BYTES, last * PAGE_BYTES if last < len(index.pages) else None)
+        for (start, stop), (first, last), content in zip(ranges, pages, store.read_parts(key, parts), strict=True):
+            if _page_sums(content) != sums[first:last].tolist():
+                raise damaged(store, key, MISMATCH)
+            yield memoryview(content)[start - first * PAGE_BYTES : stop - first * PAGE_BYTES]
     except OSError as error:
         raise damaged(store, key, error) from None
-    if _page_sums(content) != index.pages[first:last]:
-        raise damaged(store, key, MISMATCH)
-    return memoryview(content)[start - first * PAGE_BYTES : stop - first * PAGE_BYTES]
 
 
 def check_file(store: Store, key: str) -> None:
@@ -107,7 +127,8 @@ def index_of(store: Store, key: str) -> CogIndex:
 
 def _stored_index(store: Store, key: str) -> CogIndex | None:
     with suppress(FileNotFoundError, ValueError, TypeError):
-        if (index := CogIndex(**unseal(store.read_part(sibling(key, SUMS_SUFFIX))))).revision == revision_of(key):
+        (content,) = store.read_parts(sibling(key, SUMS_SUFFIX), [(0, None)])
+        if (index := CogIndex(**unseal(content))).revision == revision_of(key):
             return index
     return None
 
@@ -118,15 +139,23 @@ def _index(key: str, content: bytes, *record: bytes) -> CogIndex:
     with MemoryFile(content) as file, file.open(driver="GTiff") as cog:
         shapes = [[-(-size // 2**level) for size in cog.shape] for level in range(1 + len(cog.overviews(1)))]
 
-        def places(level: int, band: int) -> list[int]:
+        def places(level: int, band: int) -> str:
             rows, columns = (
                 range(-(-size // side)) for size, side in zip(shapes[level], cog.block_shapes[0], strict=True)
             )
-            tags = (f"BLOCK_{tag}_{column}_{row}" for row in rows for column in columns for tag in ("OFFSET", "SIZE"))
-            return [int(cog.get_tag_item(tag, "TIFF", band, level - 1 if level else None)) for tag in tags]
+            tags = ([f"BLOCK_{tag}_{column}_{row}" for tag in ("OFFSET", "SIZE")] for row in rows for column in columns)
+            overview = level - 1 if level else None
+            return _text(
+                [tuple(int(cog.get_tag_item(tag, "TIFF", band, overview)) for tag in own) for own in tags], _PLACE
+            )
 
-        layout = cog.dtypes[0], shapes, [[places(level, band) for band in cog.indexes] for level in range(len(shapes))]
-    return CogIndex(revision_of(key), len(content), _page_sums(content), fingerprint(*record), *layout)
+        dtype, blocks = cog.dtypes[0], [[places(level, band) for band in cog.indexes] for level in range(len(shapes))]
+    pages = _text(_page_sums(content), "<u4")
+    return CogIndex(revision_of(key), len(content), fingerprint(*record), dtype, shapes, pages, blocks)
+
+
+def _text(numbers: Sequence[object], dtype: DTypeLike) -> str:
+    return b64encode(np.array(numbers, dtype).tobytes()).decode()
 
 
 def _page_sums(content: bytes) -> list[int]:

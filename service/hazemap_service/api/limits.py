@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from hazemap.analysis.mean_intervals import bounded_names
 from hazemap.archive.catalogue import Catalogue
 from hazemap.archive.joint import JointCatalogue
 from hazemap_service.api.errors import ParameterError
@@ -25,10 +24,7 @@ MAX_PAGE = 1_000
 
 def variables_read(catalogue: Catalogue, names: Sequence[str]) -> int:
     """The AQI takes the values of each of its pollutants, and an exceedance its pollutant's bounds too."""
-    if not isinstance(catalogue, JointCatalogue):
-        return len({*names})
-    bounded = (name for each in catalogue.exceedances for name in bounded_names(each.pollutant.name))
-    return len({*names, *catalogue.indexed, *bounded})
+    return len({*names, *(catalogue.stored_behind(names) if isinstance(catalogue, JointCatalogue) else ())})
 
 
 def check_limit(parameter: str, amount: float, limit: int, what: str) -> None:

@@ -65,11 +65,22 @@ def _field_named(wanted: str | None, properties: list[Mapping[str, Any]]) -> str
 def geometry_of(geojson: Mapping[str, Any], parameter: str) -> shapely.Geometry:
     try:
         with np.errstate(invalid="ignore"):
-            geometry = shapely.force_2d(shape(geojson))
+            geometry = shapely.force_2d(shape(_with_arrays(geojson)))
     except _MALFORMED:
         raise ParameterError(parameter, "holds something that is not a GeoJSON geometry.") from None
     _check_degrees(geometry, parameter)
     return geometry
+
+
+def _with_arrays(geojson: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Shapely takes the rings of polygons several times quicker as arrays than as lists."""
+
+    def arrays(nested: Any, depth: int) -> Any:
+        return [arrays(each, depth - 1) for each in nested] if depth else np.array(nested, np.float64)
+
+    geometry = geojson.get("geometry") or geojson
+    depth = {"Polygon": 1, "MultiPolygon": 2}.get(geometry["type"])
+    return {**geometry, "coordinates": arrays(geometry["coordinates"], depth)} if depth else geojson
 
 
 def _check_degrees(geometries: Any, parameter: str) -> None:

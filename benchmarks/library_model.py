@@ -11,9 +11,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from hazemap.grid import to_points
 from hazemap_pipelines.models.kernels.rbf import RbfExpansion
+from hazemap_pipelines.models.spatial.blending import blend_places
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.network import day_numbers
-from hazemap_pipelines.models.spatial.patches import blend_places
 from hazemap_pipelines.models.spatial.surfaces import blas
 
 CELLS_AT_ONCE = 4096
@@ -54,16 +54,20 @@ def through_scipy(points, surfaces):
 
 
 def kriged_patches(model, scene):
-    patches, kriging_of = model.patches(scene.monitors)
+    partition, kriging_of = model.patches(scene.monitors)
     with blas().limit(limits=1):
-        day, each = int(day_numbers(scene.day)), map(kriging_of, patches)
-        return patches, [model.krige(kriging, day, np.ones(len(kriging.network), bool)) for kriging in each]
+        day, each = int(day_numbers(scene.day)), map(kriging_of, partition.patches)
+        return partition, [model.krige(kriging, day, np.ones(len(kriging.network), bool)) for kriging in each]
 
 
-def library_map(model, patches, kriged, lon, lat, values):
-    by_patch, points = dict(zip(map(id, patches), kriged, strict=True)), to_points(lon, lat)
+def library_map(model, partition, kriged, lon, lat, values):
+    by_patch, points = dict(zip(map(id, partition.patches), kriged, strict=True)), to_points(lon, lat)
     return blend_places(
-        patches, 3, lon, lat, lambda patch, own: library_cells(model, by_patch[id(patch)], points[own], values[:, own])
+        partition,
+        3,
+        lon,
+        lat,
+        lambda patch, own: library_cells(model, by_patch[id(patch)], points[own], values[:, own]),
     )
 
 

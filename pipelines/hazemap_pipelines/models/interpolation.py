@@ -15,10 +15,11 @@ from hazemap.settings import Settings, validate
 from hazemap_pipelines.models.base import Estimate, Preset, Scene
 from hazemap_pipelines.models.intervals import Intervals
 from hazemap_pipelines.models.settings import ModelSettings
+from hazemap_pipelines.models.spatial.blending import blend_map, blend_places
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor, InverseDistance
-from hazemap_pipelines.models.spatial.geometry import Floats, Indices
+from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import Network, Readings, day_numbers
-from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places, patches_of
+from hazemap_pipelines.models.spatial.patches import Partition, Patch, partition_of
 from hazemap_pipelines.models.spatial.surfaces import Places, Surfaces, blas, closeness_to, map_batches, soft_distance
 from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, withheld_cases
 
@@ -64,7 +65,7 @@ class _Interpolator(ABC):
         def estimate(patch: Patch, own: Indices) -> Floats:
             return self._field(network, given.only(patch.sites))(points[own])
 
-        return blend_places(_patches(network, given), 2, lon, lat, estimate)
+        return blend_places(_partition(network, given), 2, lon, lat, estimate)
 
     def calibrated(self, table: pd.DataFrame, seed: int) -> Self:
         network, cases = Network(table), []
@@ -96,17 +97,17 @@ class _Interpolator(ABC):
         if not len(given.sites):
             return Estimate(*np.full((3, *grid.shape), np.nan, np.float32))
 
-        def estimate(patch: Patch, window: Window) -> Floats:
+        def estimate(patch: Patch, window: Window, wanted: Mask) -> Floats:
             field = self._field(network, given.only(patch.sites))
-            return map_batches(grid.window(*window), scene.mask[window], 2, field)
+            return map_batches(grid.window(*window), wanted, 2, field)
 
         with blas().limit(limits=1):
-            found = blend_map(_patches(network, given), 2, grid, scene.mask, estimate)
+            found = blend_map(_partition(network, given), 2, grid, scene.mask, estimate)
             return Estimate(*self._bounded(*found.reshape(2, -1)).reshape(3, *grid.shape))
 
 
-def _patches(network: Network, given: Readings) -> list[Patch]:
-    return patches_of(network.lon[given.sites], network.lat[given.sites], _SITES_A_PATCH)
+def _partition(network: Network, given: Readings) -> Partition:
+    return partition_of(network.lon[given.sites], network.lat[given.sites], _SITES_A_PATCH)
 
 
 @dataclass(frozen=True)

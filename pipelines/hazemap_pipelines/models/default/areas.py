@@ -13,7 +13,7 @@ from hazemap_pipelines.models.default.kriging import RegionalFit
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 from hazemap_pipelines.models.spatial.network import TableColumns
-from hazemap_pipelines.models.spatial.patches import Patch, patches_of
+from hazemap_pipelines.models.spatial.patches import Patch, partition_of
 
 _SITES_A_PATCH = 160
 _BORROWED_SITES = 16
@@ -52,7 +52,7 @@ class Patchwork:
         codes, positions = pd.factorize(places, sort=True)
         self._rows, self._order = len(monitors.lon), np.argsort(codes, kind="stable")
         self._starts = np.searchsorted(codes[self._order], np.arange(len(positions) + 1))
-        self.patches = patches_of(positions.real, positions.imag, _SITES_A_PATCH)
+        self.partition = partition_of(positions.real, positions.imag, _SITES_A_PATCH)
 
     def rows(self, patch: Patch) -> Indices:
         return (found := self._at(patch.sites))[found < self._rows]
@@ -68,7 +68,7 @@ class Patchwork:
         return np.sort(self._order[np.arange(len(shifts)) + shifts])
 
     def region(self, patch: Patch, whole: RegionalFit, areas: Sequence[Area]) -> RegionalFit:
-        if len(self.patches) == 1:
+        if len(self.partition.patches) == 1:
             return whole
         if not len(kept := self.sites(patch)):  # among new sites alone, a silent day would have no usual level
             km = np.linalg.norm(to_points(*whole.climatology.positions) - to_points(*patch.middle), axis=1)

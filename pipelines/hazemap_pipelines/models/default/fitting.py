@@ -94,8 +94,9 @@ def _fit_patches(
 ) -> tuple[RegionalFit, tuple[Area, ...], _Cases]:
     """Covariances and cases from a bounded number of patches. A small network is one, and has no areas."""
     patchwork, areas, cases = Patchwork(table, region.climatology), [], list[_Cases]()
-    counts = {id(patch): int(inside[patchwork.sites(patch, own=True)].sum()) for patch in patchwork.patches}
-    tested = sorted((patch for patch in patchwork.patches if counts[id(patch)]), key=lambda patch: -counts[id(patch)])
+    every = patchwork.partition.patches
+    counts = {id(patch): int(inside[patchwork.sites(patch, own=True)].sum()) for patch in every}
+    tested = sorted((patch for patch in every if counts[id(patch)]), key=lambda patch: -counts[id(patch)])
     patches = list(islice(spread_out(tested), _MOST_PATCHES))
     for patch in (anchors := patches[:_MOST_AREAS]):
         network = Network(monitors.only(patchwork.rows(patch)))
@@ -115,7 +116,7 @@ def _fit_patches(
         cases += _make_cases(kriging, network, sites, correction, rng, passes, rows * counts[id(patch)] // total)
     if not any(KrigedValues(each.kriged).monitors[0] for each in cases):
         raise InputError(NO_OVERLAP)
-    return region, tuple(areas) * (len(patchwork.patches) > 1), _Cases(*map(np.hstack, zip(*cases, strict=True)))
+    return region, tuple(areas) * (len(every) > 1), _Cases(*map(np.hstack, zip(*cases, strict=True)))
 
 
 def _fit_background(region: RegionalFit, cases: _Cases, rng: np.random.Generator, fit: Callable[..., Stack]) -> Stack:

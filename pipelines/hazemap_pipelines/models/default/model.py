@@ -25,10 +25,11 @@ from hazemap_pipelines.models.default.land_use import EFFECT, LandUse
 from hazemap_pipelines.models.default.pooled import PooledRegression
 from hazemap_pipelines.models.default.stack import Stack
 from hazemap_pipelines.models.kernels.blocks import gather
+from hazemap_pipelines.models.spatial.blending import blend_map, blend_places
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import TableColumns, columns, day_numbers
-from hazemap_pipelines.models.spatial.patches import Patch, blend_map, blend_places
+from hazemap_pipelines.models.spatial.patches import Partition, Patch
 from hazemap_pipelines.models.spatial.surfaces import Surfaces, blas, closeness_to, map_batches, soft_distance
 
 # The range of the background's errors, from when next to none of the network reports to when all of it does. They
@@ -124,7 +125,7 @@ class DefaultModel:
     def predict_rows(self, rows: pd.DataFrame, monitors: pd.DataFrame) -> Estimate:
         lon, lat = rows[["lon", "lat"]].to_numpy(np.float64).T
         named = dict(zip(self.predictors, columns(rows, self.predictors).T, strict=True))
-        fields, (patches, kriging_of) = np.array(self.model_fields(named, (len(rows),))), self.patches(monitors)
+        fields, (partition, kriging_of) = np.array(self.model_fields(named, (len(rows),))), self.patches(monitors)
 
         def estimate(patch: Patch, own: Indices) -> Floats:
             kriging, points = kriging_of(patch), to_points(lon[own], lat[own])
@@ -137,28 +138,29 @@ class DefaultModel:
             return found
 
         with blas().limit(limits=1):
-            return Estimate(*blend_places(patches, 3, lon, lat, estimate))
+            return Estimate(*blend_places(partition, 3, lon, lat, estimate))
 
     def predict_scene(self, scene: Scene) -> Estimate:
-        fields, (patches, kriging_of) = self.model_fields(scene.fields, scene.grid.shape), self.patches(scene.monitors)
+        fields = self.model_fields(scene.fields, scene.grid.shape)
+        partition, kriging_of = self.patches(scene.monitors)
 
-        def estimate(patch: Patch, window: Window) -> Floats:
+        def estimate(patch: Patch, window: Window, mask: Mask) -> Floats:
             kriging, own = kriging_of(patch), [np.ascontiguousarray(each[window]) for each in fields]
             kriged = self.krige(kriging, int(day_numbers(scene.day)), np.ones(len(kriging.network), bool))
-            grid, mask = scene.grid.window(*window), scene.mask[window]
+            grid = scene.grid.window(*window)
             return map_batches(grid, mask, 3, lambda batch: self.estimate(kriged.at(batch), gather(own, batch.cells).T))
 
         with blas().limit(limits=1):
-            return Estimate(*blend_map(patches, 3, scene.grid, scene.mask, estimate))
+            return Estimate(*blend_map(partition, 3, scene.grid, scene.mask, estimate))
 
-    def patches(self, monitors: pd.DataFrame) -> tuple[list[Patch], Callable[[Patch], NetworkKriging]]:
+    def patches(self, monitors: pd.DataFrame) -> tuple[Partition, Callable[[Patch], NetworkKriging]]:
         rows = TableColumns.of(self.land_use.added_to(monitors), informative(self.region.predictors))
         patchwork = Patchwork(rows, self.region.climatology)
 
         def kriging_of(patch: Patch) -> NetworkKriging:
             return NetworkKriging(patchwork.region(patch, self.region, self.areas), rows.only(patchwork.rows(patch)))
 
-        return patchwork.patches, kriging_of
+        return patchwork.partition, kriging_of
 
     def details(self) -> dict[str, Any]:
         names, drift = informative(self.region.predictors), self.region.drift

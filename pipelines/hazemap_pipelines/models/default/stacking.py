@@ -37,6 +37,7 @@ _MOST_CENTRES = 256
 _KERNEL_WIDTH = 0.3
 _KERNEL_RIDGE = 1e-3
 _LEAST_GAIN = 0.002  # of the squared error
+_LEAST_STANDARD_ERRORS = 1.65  # of the sites' mean gain: 95% confidence
 _PRIOR_SAMPLES = 8.0  # with this many independent ones, a part gets half of the weight that the data suggest
 
 Compiler = Callable[[lightgbm.Booster], Trees]
@@ -101,6 +102,12 @@ def _kernel_ridge(
     return RbfExpansion(centres, solve(total), gamma, 0.0, mean, scale), out_of_fold
 
 
+def _is_chance(gains: Floats, sites: Indices) -> bool:
+    """Whether the cases' gains rest on a few sites, as when a learner has learnt the smoke of one valley."""
+    by_site = np.bincount(np.unique(sites, return_inverse=True)[1], gains)
+    return bool(by_site.mean() < _LEAST_STANDARD_ERRORS * by_site.std() / np.sqrt(len(by_site)))
+
+
 def fit_stack(
     transform: Transform,
     seed: int,
@@ -146,9 +153,12 @@ def fit_stack(
 
     out_of_fold = members(z, far, [by_trees, by_kernel])
     member_weights = _blend_weights(out_of_fold, far, missed, z, samples)
-    # A learner costs as much on every map, however little it adds.
+    remaining = missed - blended(member_weights, out_of_fold, far)
     for at, own in enumerate(out_of_fold[:2]):
-        if blended(member_weights[:, [at]], own[None], far) ** 2 @ z < _LEAST_GAIN * (missed**2 @ z):
+        added = blended(member_weights[:, [at]], own[None], far)
+        # A learner costs as much on every map, however little it adds.
+        is_small = added**2 @ z < _LEAST_GAIN * (missed**2 @ z)
+        if is_small or (sites is not None and _is_chance(z * ((remaining + added) ** 2 - remaining**2), sites)):
             member_weights[:, at] = 0
     estimate = second_step(transform, z, blended(member_weights, out_of_fold, far))
     intervals = Intervals.fit(

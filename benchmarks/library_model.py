@@ -61,13 +61,13 @@ def kriged_patches(model, scene):
 
 
 def library_map(model, partition, kriged, lon, lat, values):
-    by_patch, points = dict(zip(map(id, partition.patches), kriged, strict=True)), to_points(lon, lat)
+    by_patch, points = dict(zip(partition.patches, kriged, strict=True)), to_points(lon, lat)
     return blend_places(
         partition,
         3,
         lon,
         lat,
-        lambda patch, own: library_cells(model, by_patch[id(patch)], points[own], values[:, own]),
+        lambda patch, own: library_cells(model, by_patch[patch], points[own], values[:, own]),
     )
 
 

@@ -19,7 +19,7 @@ from hazemap_pipelines.models.spatial.blending import blend_map, blend_places
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor, InverseDistance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import Network, Readings, day_numbers
-from hazemap_pipelines.models.spatial.patches import Partition, Patch, partition_of
+from hazemap_pipelines.models.spatial.patches import Partition, Patch
 from hazemap_pipelines.models.spatial.surfaces import Places, Surfaces, blas, closeness_to, map_batches, soft_distance
 from hazemap_pipelines.models.spatial.withholding import NO_OVERLAP, withheld_cases
 
@@ -107,7 +107,7 @@ class _Interpolator(ABC):
 
 
 def _partition(network: Network, given: Readings) -> Partition:
-    return partition_of(network.lon[given.sites], network.lat[given.sites], _SITES_A_PATCH)
+    return Partition(network.lon[given.sites], network.lat[given.sites], _SITES_A_PATCH)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hazemap.grid import KM_PER_DEGREE, to_points
-from hazemap.transform import SQUARE_ROOT
+from hazemap.transform import SQUARE_ROOT, Transform
 from hazemap_pipelines.models.arrays import from_arrays, to_arrays, under, within
 from hazemap_pipelines.models.base import SCREENED, Arrays, Estimate, Model, Scene
 from hazemap_pipelines.models.registry import get_preset
@@ -104,10 +104,9 @@ class _Confined(NamedTuple):
         known = checks["given"].fillna(checks["expected"]).to_numpy()
         excess = table["value"].to_numpy().clip(0) - known
         near, anchors = _finder(points[sound], days[sound]), points[sound]
-        for row in np.flatnonzero(confined):
-            around = anchors[near(points[row], days[row])]
-            station, lon, lat = (table[name].iloc[row] for name in ("station", "lon", "lat"))
-            yield cls(str(station), days[row], lon, lat, excess[row], around)
+        sites = table.loc[confined, ["station", "lon", "lat"]].itertuples(index=False)
+        for row, (station, lon, lat) in zip(np.flatnonzero(confined), sites, strict=True):
+            yield cls(str(station), days[row], lon, lat, excess[row], anchors[near(points[row], days[row])])
 
     def show(self, estimate: Estimate, places: Any, points: Floats) -> None:
         """Change the estimate around the monitor. The interval keeps its other bound, in case this was a fault."""
@@ -129,15 +128,8 @@ class ScreenedModel:
     calibrations: dict[str, Calibration]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings) -> Self:
-        calibrations = fit_calibrations(table, settings.transform)
-        table = calibrated(table, calibrations, settings.transform).dropna(subset="value")
-        history = History.of(Network(table), settings.transform)
-        checks = screen_readings(history, table)
-        faulty = checks["set_aside"] | (checks["size"] > _LARGEST_LEARNT)
-        table = table.assign(**{SCREENED: checks["given"].fillna(checks["expected"])})
-        table, fit = table[~faulty].reset_index(drop=True), get_preset(settings.preset).fit
-        return cls(history, fit(table, predictors, settings), calibrations)
+    def fit(cls, table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings) -> "ScreenedModel":
+        return ScreenedTable.of(table, settings.transform).fit(predictors, settings)
 
     @classmethod
     def load(cls, preset: str, arrays: Arrays) -> Self:
@@ -180,7 +172,8 @@ class ScreenedModel:
         for reading in confined:
             places = near(to_points(reading.lon, reading.lat), reading.day)
             places = places[stations[places] != reading.station]
-            reading.show(estimate, places, points[places])
+            if len(places):
+                reading.show(estimate, places, points[places])
         return estimate
 
     def predict_scene(self, scene: Scene, checks: pd.DataFrame | None = None) -> Estimate:
@@ -199,3 +192,25 @@ class ScreenedModel:
     def details(self) -> dict[str, Any]:
         sensors = {network: asdict(own) for network, own in self.calibrations.items()}
         return self.preset.details() | ({"sensors": sensors} if sensors else {})
+
+
+class ScreenedTable(NamedTuple):
+    """A training table with its check, which is the same for every preset."""
+
+    history: History
+    calibrations: dict[str, Calibration]
+    monitors: pd.DataFrame
+    checks: pd.DataFrame
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, transform: Transform) -> Self:
+        calibrations = fit_calibrations(table, transform)
+        table = calibrated(table, calibrations, transform).dropna(subset="value")
+        history = History.of(Network(table), transform)
+        return cls(history, calibrations, table, screen_readings(history, table))
+
+    def fit(self, predictors: Sequence[str], settings: ModelSettings) -> ScreenedModel:
+        faulty = self.checks["set_aside"] | (self.checks["size"] > _LARGEST_LEARNT)
+        table = self.monitors.assign(**{SCREENED: self.checks["given"].fillna(self.checks["expected"])})
+        preset = get_preset(settings.preset).fit(table[~faulty].reset_index(drop=True), predictors, settings)
+        return ScreenedModel(self.history, preset, self.calibrations)

@@ -12,7 +12,7 @@ import pandas as pd
 from hazemap.errors import InputError
 from hazemap_pipelines.models.evaluation.figures import evaluate
 from hazemap_pipelines.models.evaluation.folds import block_degrees, block_folds, station_folds
-from hazemap_pipelines.models.screened import ScreenedModel
+from hazemap_pipelines.models.screened import ScreenedModel, ScreenedTable
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.network import inside
 from hazemap_pipelines.models.trained import TrainedModel, held_out_arrays
@@ -69,5 +69,5 @@ def train_model(
 
 def _fit(table: pd.DataFrame, predictors: Sequence[str], settings: ModelSettings) -> tuple[ScreenedModel, int]:
     """The model, and how many readings it sets aside."""
-    model = ScreenedModel.fit(table, predictors, settings)
-    return model, int(model.screened(table)[1]["set_aside"].sum())
+    screened = ScreenedTable.of(table, settings.transform)
+    return screened.fit(predictors, settings), int(screened.checks["set_aside"].sum())

@@ -13,7 +13,7 @@ from hazemap_pipelines.models.default.kriging import RegionalFit
 from hazemap_pipelines.models.spatial.covariance import Covariance
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices
 from hazemap_pipelines.models.spatial.network import TableColumns
-from hazemap_pipelines.models.spatial.patches import Patch, partition_of
+from hazemap_pipelines.models.spatial.patches import Partition, Patch
 
 _SITES_A_PATCH = 160
 _BORROWED_SITES = 16
@@ -52,7 +52,7 @@ class Patchwork:
         codes, positions = pd.factorize(places, sort=True)
         self._rows, self._order = len(monitors.lon), np.argsort(codes, kind="stable")
         self._starts = np.searchsorted(codes[self._order], np.arange(len(positions) + 1))
-        self.partition = partition_of(positions.real, positions.imag, _SITES_A_PATCH)
+        self.partition = Partition(positions.real, positions.imag, _SITES_A_PATCH)
 
     def rows(self, patch: Patch) -> Indices:
         return (found := self._at(patch.sites))[found < self._rows]

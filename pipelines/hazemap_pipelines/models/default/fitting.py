@@ -95,8 +95,8 @@ def _fit_patches(
     """Covariances and cases from a bounded number of patches. A small network is one, and has no areas."""
     patchwork, areas, cases = Patchwork(table, region.climatology), [], list[_Cases]()
     every = patchwork.partition.patches
-    counts = {id(patch): int(inside[patchwork.sites(patch, own=True)].sum()) for patch in every}
-    tested = sorted((patch for patch in every if counts[id(patch)]), key=lambda patch: -counts[id(patch)])
+    counts = {patch: int(inside[patchwork.sites(patch, own=True)].sum()) for patch in every}
+    tested = sorted((patch for patch in every if counts[patch]), key=lambda patch: -counts[patch])
     patches = list(islice(spread_out(tested), _MOST_PATCHES))
     for patch in (anchors := patches[:_MOST_AREAS]):
         network = Network(monitors.only(patchwork.rows(patch)))
@@ -107,13 +107,13 @@ def _fit_patches(
     correction = lru_cache(1)(
         lambda sites: chosen.correction(np.bincount(np.frombuffer(sites, np.intp), minlength=len(inside)) > 0)
     )
-    passes, total = _PASSES if len(patches) == 1 else _PASSES // 2, sum(counts[id(patch)] for patch in patches)
+    passes, total = _PASSES if len(patches) == 1 else _PASSES // 2, sum(counts[patch] for patch in patches)
     for patch in patches:
         own, sites = patchwork.rows(patch), patchwork.sites(patch)
         kriging = NetworkKriging(patchwork.region(patch, region, areas), monitors.only(own))
         network = Network(table.only(own))
         network.inside &= np.isin(sites, patchwork.sites(patch, own=True))
-        cases += _make_cases(kriging, network, sites, correction, rng, passes, rows * counts[id(patch)] // total)
+        cases += _make_cases(kriging, network, sites, correction, rng, passes, rows * counts[patch] // total)
     if not any(KrigedValues(each.kriged).monitors[0] for each in cases):
         raise InputError(NO_OVERLAP)
     return region, tuple(areas) * (len(every) > 1), _Cases(*map(np.hstack, zip(*cases, strict=True)))

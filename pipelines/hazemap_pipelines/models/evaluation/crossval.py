@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from hazemap.grid import to_points
 from hazemap_pipelines.models.base import DERIVED_MARK, SENSORS
 from hazemap_pipelines.models.evaluation.folds import Fold
 from hazemap_pipelines.models.evaluation.sources import estimates_by_source, tested_sources
-from hazemap_pipelines.models.screened import ScreenedModel
+from hazemap_pipelines.models.screened import ScreenedModel, ScreenedTable
 from hazemap_pipelines.models.settings import ModelSettings
 from hazemap_pipelines.models.spatial.geometry import Floats
 from hazemap_pipelines.models.spatial.network import day_numbers, groups_of
@@ -24,55 +24,78 @@ from hazemap_pipelines.workers import Workers
 logger = logging.getLogger(__name__)
 
 
-def _run_fold(
-    table: pd.DataFrame, predictors: Sequence[str], job: tuple[int, ModelSettings, Fold]
-) -> tuple[int, Floats | InputError]:
-    place, settings, fold = job
-    try:
-        model = ScreenedModel.fit(table[fold.train].reset_index(drop=True), predictors, settings)
-    except InputError as error:
-        return place, error
-    rows, monitors = table[fold.test].drop(columns="value"), table[fold.given]
-    if sources := tested_sources(predictors, settings, [fold]):
-        by_source = estimates_by_source(model, rows, monitors, sources)
-        return place, np.hstack([stacked(model.predict_rows(rows, monitors)), by_source])
-    if fold.past is None:
-        return place, stacked(model.predict_rows(rows, monitors))
+def _held_out(
+    model: ScreenedModel,
+    rows: pd.DataFrame,
+    monitors: pd.DataFrame,
+    checks: pd.DataFrame,
+    sources: Mapping[str, Sequence[str]],
+    forward: bool,
+) -> Floats:
+    if sources:
+        by_source = estimates_by_source(model, rows, monitors, checks, sources)
+        return np.hstack([stacked(model.predict_rows(rows, monitors, checks)), by_source])
+    if not forward:
+        return stacked(model.predict_rows(rows, monitors, checks))
     found, days = np.empty((len(rows), 3), np.float32), day_numbers(monitors["date"])
     for day, places in groups_of(day_numbers(rows["date"])):
         known = (days <= day) & (days >= day + min(model.context_days, default=0))
-        found[places] = stacked(model.predict_rows(rows.iloc[places], monitors[known]))
+        found[places] = stacked(model.predict_rows(rows.iloc[places], monitors[known], checks[known]))
+    return found
+
+
+def _run_fold(
+    table: pd.DataFrame, predictors: Sequence[str], models: Sequence[ModelSettings], job: tuple[int, Fold]
+) -> tuple[int, list[Floats | InputError]]:
+    """The models share the check of the fold's readings."""
+    (place, fold), found = job, list[Floats | InputError]()
+    screened = ScreenedTable.of(table[fold.train].reset_index(drop=True), models[0].transform)
+    rows = table[fold.test].drop(columns="value")
+    for settings in models:
+        try:
+            model = screened.fit(predictors, settings)
+        except InputError as error:
+            found.append(error)
+            continue
+        same_days = np.array_equal(fold.train, fold.given)
+        given = (screened.monitors, screened.checks) if same_days else model.screened(table[fold.given])
+        sources = tested_sources(predictors, settings, [fold])
+        found.append(_held_out(model, rows, *given, sources, forward=fold.past is not None))
     return place, found
 
 
 def cross_validate_each(
     table: pd.DataFrame,
     predictors: Sequence[str],
-    trials: Sequence[tuple[ModelSettings, Sequence[Fold]]],
+    models: Sequence[ModelSettings],
+    schemes: Sequence[Sequence[Fold]],
     workers: Workers,
-) -> list[pd.DataFrame]:
-    """`cross_validate` for several models or schemes, whose folds then share the workers.
+) -> list[list[pd.DataFrame]]:
+    """`cross_validate` for each scheme and each model. All folds share the workers.
 
     Where sources are tested, the columns of `estimates_by_source` follow.
     """
+
+    def blank(settings: ModelSettings, folds: Sequence[Fold]) -> pd.DataFrame:
+        sources = len(tested_sources(predictors, settings, folds))
+        return pd.DataFrame(np.float32("nan"), table.index, [*BOUNDED, *range(sources and 1 + sources)])
+
     needed = ["station", "date", "lon", "lat", "value", *predictors, *table.columns.intersection(["inside", SENSORS])]
     needed += [name for name in table.columns if DERIVED_MARK in name and name not in needed]
-    runs = [(trial, settings, fold) for trial, (settings, folds) in enumerate(trials) for fold in folds]
-    jobs = [(place, settings, fold) for place, (_, settings, fold) in enumerate(runs)]
-    sources = [tested_sources(predictors, *trial) for trial in trials]
-    columns = [[*BOUNDED, *range(len(each) and 1 + len(each))] for each in sources]
-    found = [np.full((len(table), len(each)), np.nan, np.float32) for each in columns]
+    found = [[blank(settings, folds) for settings in models] for folds in schemes]
+    runs = [(frames, fold) for frames, folds in zip(found, schemes, strict=True) for fold in folds]
+    jobs, run = [*enumerate(fold for _, fold in runs)], partial(_run_fold, table[needed], predictors, models)
     failures: Counter[tuple[str, str]] = Counter()
-    for place, result in workers.map(partial(_run_fold, table[needed], predictors), jobs, "Cross-validating"):
-        trial, settings, fold = runs[place]
-        if isinstance(result, InputError):
-            failures[settings.preset, str(result)] += 1
-        else:
-            found[trial][fold.test] = result
+    for place, results in workers.map(run, jobs, "Cross-validating"):
+        frames, fold = runs[place]
+        for settings, frame, result in zip(models, frames, results, strict=True):
+            if isinstance(result, InputError):
+                failures[settings.preset, str(result)] += 1
+            else:
+                frame.iloc[fold.test] = result
     for (preset, cause), count in sorted(failures.items()):
-        total = sum(len(folds) for settings, folds in trials if settings.preset == preset)
-        logger.warning("In %d of %d folds, too little is left to fit %s. %s", count, total, preset, cause)
-    return [pd.DataFrame(each, index=table.index, columns=names) for each, names in zip(found, columns, strict=True)]
+        logger.warning("In %d of %d folds, too little is left to fit %s. %s", count, len(runs), preset, cause)
+    return found
 
 
 def cross_validate(
@@ -82,7 +105,7 @@ def cross_validate(
 
     A fold that leaves too little to train on is logged and stays NaN.
     """
-    return cross_validate_each(table, predictors, [(settings, folds)], workers)[0][BOUNDED]
+    return cross_validate_each(table, predictors, [settings], [folds], workers)[0][0][BOUNDED]
 
 
 def monitor_distances(table: pd.DataFrame, folds: Sequence[Fold]) -> Floats:

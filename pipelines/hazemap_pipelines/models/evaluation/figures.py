@@ -82,11 +82,9 @@ def evaluate(
     """For each named set of folds, the report and the model's predictions."""
     baseline = settings.model_copy(update={"preset": "kriging", "options": {}})
     models = [settings] if settings == baseline else [settings, baseline.model_copy(update={"seed": 0})]
-    trials = [(model, folds) for model in models for folds in schemes.values()]
-    found = cross_validate_each(table, predictors, trials, workers)
-    pairs = zip(schemes.items(), found, found[-len(schemes) :], strict=False)
-    results = {}
-    for (name, folds), model, kriging in pairs:
+    found, results = cross_validate_each(table, predictors, models, [*schemes.values()], workers), {}
+    for (name, folds), frames in zip(schemes.items(), found, strict=True):
+        model, kriging = frames[0], frames[-1]
         report = _report(table, folds, model, kriging)
         if (sources := tested_sources(predictors, settings, folds)) and (blocks := folds[0].blocks) is not None:
             estimates = model.drop(columns=BOUNDED).to_numpy(np.float64)

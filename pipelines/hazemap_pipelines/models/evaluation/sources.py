@@ -30,19 +30,24 @@ def tested_sources(predictors: Sequence[str], settings: ModelSettings, folds: Se
 
 
 def estimates_by_source(
-    model: ScreenedModel, rows: pd.DataFrame, monitors: pd.DataFrame, sources: Mapping[str, Sequence[str]]
+    model: ScreenedModel,
+    rows: pd.DataFrame,
+    monitors: pd.DataFrame,
+    checks: pd.DataFrame,
+    sources: Mapping[str, Sequence[str]],
 ) -> Floats:
     """(rows, the monitors alone and then each source); NaN on the days that are not sampled."""
     days, given = day_numbers(rows["date"]), day_numbers(monitors["date"])
     sample = (reported := np.unique(given))[:: -(-len(reported) // _MOST_DAYS)]
     chosen, found = np.isin(days, sample), np.full((len(rows), 1 + len(sources)), np.nan, np.float32)
-    rows, monitors = rows[chosen], monitors[np.isin(given, sample[:, None] + model.context_days)]
+    needed = np.isin(given, sample[:, None] + model.context_days)
+    rows, monitors, checks = rows[chosen], monitors[needed], checks[needed]
     for column, shown in enumerate([(), *sources.values()]):
         hidden = {name: np.nan for name in model.predictors if origin_of(name) not in shown}
         if column and len(hidden) == len(model.predictors):
             found[:, column] = found[:, 0]
         else:
-            found[chosen, column] = model.predict_rows(rows.assign(**hidden), monitors.assign(**hidden)).value
+            found[chosen, column] = model.predict_rows(rows.assign(**hidden), monitors.assign(**hidden), checks).value
     return found
 
 

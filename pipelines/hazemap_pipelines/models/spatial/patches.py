@@ -1,7 +1,8 @@
 """A large network as rectangles, each estimated from its own neighbourhood of sites."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,43 +19,45 @@ _CANDIDATES = 12  # times a patch's own sites
 _LEAST_DEGREES = 0.02
 
 
-class Patch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Patch:
+    partition: "Partition"
     low: Floats
     high: Floats
     """Longitude and latitude of its edges; infinite on the network's outside."""
     middle: Floats
     side: Floats
     own: Indices
-    sites: Indices
-    """Its own and its neighbours, in order."""
 
-
-class Partition(NamedTuple):
-    patches: list[Patch]
-    tree: Any = None
-    """A `KDTree` of the sites, if there are several patches."""
-
-
-def partition_of(lon: Floats, lat: Floats, most_own: int) -> Partition:
-    everywhere, sites = np.full(2, np.inf), np.arange(len(lon))
-    if len(lon) <= MOST_SITES_AT_ONCE:
-        return Partition([Patch(-everywhere, everywhere, np.zeros(2), np.ones(2), sites, sites)])
-    from scipy.spatial import KDTree
-
-    positions, points, patches = np.array([lon, lat]), to_points(lon, lat), []
-    tree, (least, most) = KDTree(points), np.quantile(positions, [0, 1], axis=1)
-    for first, last, own in _halved(positions, least, most, sites, most_own):
-        low, high = np.where(first > least, first, -np.inf), np.where(last < most, last, np.inf)
-        middle, side = (first + last) / 2, (last - first).clip(_LEAST_DEGREES)
-        others = tree.query(to_points(*middle), min(_CANDIDATES * most_own, len(lon)))[1]
-        others = np.setdiff1d(others, own, assume_unique=True)
-        offsets = (positions[:, others].T - middle) / side
+    @cached_property
+    def sites(self) -> Indices:
+        """Its own and its neighbours, in order. Most estimates need only a few patches'."""
+        positions, most_own = self.partition.positions, self.partition.most_own
+        if len(self.own) == (count := positions.shape[1]):
+            return self.own
+        others = self.partition.tree.query(to_points(*self.middle), min(_CANDIDATES * most_own, count))[1]
+        others = np.setdiff1d(others, self.own, assume_unique=True)
+        offsets = (positions[:, others].T - self.middle) / self.side
         sector = np.floor(np.arctan2(*offsets.T) / (2 * np.pi) * _SECTORS + 0.5).astype(int) % _SECTORS
         order = np.lexsort((np.abs(offsets).max(axis=1), sector))
         rank, near = np.arange(len(order)) - np.searchsorted(sector[order], sector[order]), int(_NEAR_SHARE * most_own)
-        neighbours = others[order[(rank < near) | np.isin(rank, near * _FAR_RANKS)]]
-        patches.append(Patch(low, high, middle, side, own, np.sort(np.append(own, neighbours))))
-    return Partition(patches, tree)
+        return np.sort(np.append(self.own, others[order[(rank < near) | np.isin(rank, near * _FAR_RANKS)]]))
+
+
+class Partition:
+    def __init__(self, lon: Floats, lat: Floats, most_own: int) -> None:
+        self.positions, self.most_own = np.array([lon, lat]), most_own
+        everywhere, sites = np.full(2, np.inf), np.arange(len(lon))
+        if len(lon) <= MOST_SITES_AT_ONCE:
+            self.patches = [Patch(self, -everywhere, everywhere, np.zeros(2), np.ones(2), sites)]
+            return
+        from scipy.spatial import KDTree
+
+        self.tree, self.patches = KDTree(to_points(lon, lat)), []
+        least, most = self.positions.min(axis=1), self.positions.max(axis=1)
+        for first, last, own in _halved(self.positions, least, most, sites, most_own):
+            low, high = np.where(first > least, first, -np.inf), np.where(last < most, last, np.inf)
+            self.patches.append(Patch(self, low, high, (first + last) / 2, (last - first).clip(_LEAST_DEGREES), own))
 
 
 def _halved(

@@ -5,7 +5,7 @@ fault, and is *confined*: the preset gets a value nearer the expected one, and t
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ _RESIDUAL, _KEPT = (0, 2.5, 3.5), (0, 2.5, 0)
 _LARGEST_LEARNT = 5.0
 _REACH_KM = 11.0
 _WINDOW_KM = 4 * _REACH_KM
-_PRESET, _HISTORY, _SENSORS = "preset", "history", "sensors"
+_PRESET, _HISTORY, _NETWORKS, _SENSORS = "preset", "history", "networks", "sensors"
 
 
 def _check_day(history: History, statistics: Floats, points: Floats, values: Floats) -> list[Any]:
@@ -137,13 +137,15 @@ class ScreenedModel:
             from hazemap_pipelines.models.format_1 import model_of_format_1  # it imports every preset
 
             return cls(History.unknown(SQUARE_ROOT), model_of_format_1(preset, arrays), {})
-        calibrations = {name: Calibration(*own.tolist()) for name, own in within(_SENSORS, arrays).items()}
+        networks = from_arrays(tuple[str, ...], within(_NETWORKS, arrays))
+        calibrations = dict(zip(networks, from_arrays(tuple[Calibration, ...], within(_SENSORS, arrays)), strict=True))
         model = from_arrays(get_preset(preset).model, within(_PRESET, arrays))
         return cls(from_arrays(History, history), model, calibrations)
 
     def to_arrays(self) -> Arrays:
-        sensors = under(_SENSORS, {name: np.array(astuple(own), float) for name, own in self.calibrations.items()})
-        return under(_PRESET, to_arrays(self.preset)) | under(_HISTORY, to_arrays(self.history)) | sensors
+        parts = {_PRESET: self.preset, _HISTORY: self.history}
+        parts |= {_NETWORKS: tuple(self.calibrations), _SENSORS: tuple(self.calibrations.values())}
+        return {path: array for name, part in parts.items() for path, array in under(name, to_arrays(part)).items()}
 
     def screened(self, monitors: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table with its sensors calibrated, and what `screen_readings` finds in it. Days are independent."""
@@ -190,7 +192,7 @@ class ScreenedModel:
         return estimate
 
     def details(self) -> dict[str, Any]:
-        sensors = {network: asdict(own) for network, own in self.calibrations.items()}
+        sensors = {network: own.details() for network, own in self.calibrations.items()}
         return self.preset.details() | ({"sensors": sensors} if sensors else {})
 
 

@@ -5,10 +5,11 @@ reference monitors.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hazemap.grid import Grid, to_points
 from hazemap.transform import Transform
@@ -16,6 +17,7 @@ from hazemap_pipelines.models.base import NOISE, SENSORS
 from hazemap_pipelines.models.spatial.covariance import Covariance, Factor
 from hazemap_pipelines.models.spatial.geometry import Floats, Indices, Mask
 from hazemap_pipelines.models.spatial.network import day_numbers, groups_of
+from hazemap_pipelines.models.spatial.residuals import Neighbourhood
 
 _FEWEST_REFERENCES = 2
 _NEIGHBOURS = 5
@@ -26,6 +28,8 @@ _NOISES = (1.0, 3.0, 10.0, 30.0)
 _TRIAL_DAYS, _TRIAL_MONITORS, _TRIAL_SENSORS = 20, 40, 10
 # The fewer the monitors, the more of the map sensors decide, and the surer their gain must be.
 _MONITORS, _CONFIDENCES = (10, 25), (0.995, 0.85)
+_MOST_CONTRAST = 2.0  # times the root mean square of the monitors' own
+_CONTRAST_DAYS = 60
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,21 @@ class Calibration:
     """Of single sensors from a monitor beside them, once calibrated."""
     noise: float = 0
     """The factor on the nugget that estimates withheld monitors best; 0 if the network is better left out."""
+    stations: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
+    excess: Floats = field(default_factory=lambda: np.empty(0))
+    """What is taken off the logarithms of these sensors' calibrated readings."""
+
+    def details(self) -> dict[str, float]:
+        figures = {name: value for name, value in vars(self).items() if np.isscalar(value)}
+        return figures | {"restrained": len(self.stations)}
 
 
 class _Readings:
     def __init__(self, table: pd.DataFrame, transform: Transform) -> None:
         self.z = transform.forward(table["value"].to_numpy(np.float64).clip(0))
         self.points = to_points(table["lon"], table["lat"])
-        self.networks, self.stations = table[SENSORS].to_numpy(str), pd.factorize(table["station"])[0]
+        self.networks, (self.stations, names) = table[SENSORS].to_numpy(str), pd.factorize(table["station"])
+        self.names = np.array(names.tolist(), str)
         self.days = [rows[np.isfinite(self.z[rows])] for _, rows in groups_of(day_numbers(table["date"]))]
 
     def around_monitors(self, network: str, count: int) -> Iterator[tuple[Indices, Indices, Indices, Floats]]:
@@ -117,6 +129,27 @@ def _best_noise(readings: _Readings, network: str, z: Floats) -> float:
     return _NOISES[best] if is_real and best < len(_NOISES) - 1 else 0
 
 
+def _excess_contrast(readings: _Readings, network: str, logs: Floats) -> Floats:
+    """For each station, by how much a sensor lastingly departs from the monitors around it more than monitors do.
+
+    No trial at monitors can find a bias where none stands. The median leaves smoke and haze of some days alone.
+    """
+    parts, days = [], readings.days[:: 1 + len(readings.days) // _CONTRAST_DAYS]
+    for rows in (each[np.isin(readings.networks[each], [network, ""])] for each in days):
+        if (is_monitor := readings.networks[rows] == "").sum() >= _FEWEST_REFERENCES:
+            near = Neighbourhood.of(readings.points[rows], is_monitor)
+            anomalies = logs[rows] - np.median(logs[rows][is_monitor])
+            parts.append([readings.stations[rows], is_monitor, anomalies - near.mean(near.around(anomalies))])
+    if not parts:
+        return np.zeros(len(readings.names))
+    stations, *figures = np.hstack(parts)
+    by_station = pd.DataFrame(np.transpose(figures)).groupby(stations.astype(int))
+    monitor, contrast = by_station.median().reindex(range(len(readings.names)), fill_value=0).to_numpy().T
+    limit = _MOST_CONTRAST * np.sqrt(np.mean(contrast[monitor > 0] ** 2))
+    seen = np.bincount(stations.astype(int), minlength=len(contrast)) / len(parts)
+    return np.asarray((contrast - contrast.clip(-limit, limit)) * (monitor == 0) * (2 * seen).clip(max=1))
+
+
 def has_reference_monitors(readings: pd.DataFrame, grid: Grid) -> bool:
     """Whether enough of them stand on the grid. Otherwise sensors stand in for them."""
     references = readings[~readings["low_cost"]]
@@ -134,8 +167,11 @@ def fit_calibrations(table: pd.DataFrame, transform: Transform) -> dict[str, Cal
     for network in sorted(set(readings.networks.tolist()) - {""}):
         found[network] = line = _fit_line(readings, network)
         if line.deviation and line.slope > 0:
-            noise = _best_noise(readings, network, readings.calibrated(network, line))
-            found[network] = replace(line, noise=noise)
+            if noise := _best_noise(readings, network, z := readings.calibrated(network, line)):
+                excess = _excess_contrast(readings, network, transform.to_logs(transform.inverse(z)))
+                found[network] = replace(
+                    line, noise=noise, stations=readings.names[excess != 0], excess=excess[excess != 0]
+                )
     return found
 
 
@@ -148,7 +184,9 @@ def calibrated(table: pd.DataFrame, calibrations: dict[str, Calibration], transf
     for network, own in calibrations.items():
         if own.noise:
             rows = readings.networks == network
-            values[rows], noise[rows] = transform.inverse(readings.calibrated(network, own)[rows]), own.noise
+            logs = transform.to_logs(transform.inverse(readings.calibrated(network, own)[rows]))
+            excess = np.append(own.excess, 0)[pd.Index(own.stations).get_indexer(pd.Index(readings.names))]
+            values[rows], noise[rows] = transform.from_logs(logs - excess[readings.stations[rows]]), own.noise
     return table.assign(value=values, **{NOISE: noise})
 
 

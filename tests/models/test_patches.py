@@ -45,6 +45,16 @@ def test_patches_give_the_map_of_one_kriging_system_without_seams(clustered):
     assert max(np.abs(np.diff(np.sqrt(found), 2, axis)).max() for axis in (0, 1)) < 0.1  # one system has 0.05
 
 
+def test_far_from_monitors_the_patches_edges_do_not_show():
+    """Two towns with other air, and empty land between and beside them."""
+    random, towns = np.random.default_rng(0), np.repeat([(114.3, 38.2), (116.7, 38.2)], 450, axis=0)
+    lon, lat = random.normal(towns, 0.06).T
+    table = network(900, False).assign(lon=lon, lat=lat, value=random.normal(np.where(lon < 115.5, 5, 10), 0.1) ** 2)
+    found = np.sqrt(Kriging.fit(table[::9], [], ModelSettings()).predict_scene(scene_of(table)).value)
+    # From one town's level to the other's over 240 cells, evenly, would be 0.02 a cell.
+    assert np.abs(np.diff(found[LAT[:, 0] > 39])).max() < 0.04
+
+
 def test_the_default_model_maps_a_large_network_alike_at_cells_at_points_and_in_windows():
     table, hills = network(500, False, range(8, 12)), np.float32(np.sin(20 * LON) * np.sin(20 * LAT))
     table["elevation"] = hills[GRID.locate(table["lon"], table["lat"])[:2]]

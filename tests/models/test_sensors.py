@@ -40,6 +40,21 @@ def test_biased_sensors_help_once_calibrated_and_useless_ones_do_no_harm(alone, 
     assert after < (0.7 if fault in ("high", "high on some days") else 1.001) * before
 
 
+def test_sensors_that_read_high_where_no_monitor_stands_do_no_harm():
+    def is_unwatched(rows):
+        return (rows["lon"] > 116) & (rows["lat"] > 39)
+
+    monitors, sensors, others = (matched_table(count, 8, seed) for seed, count in enumerate((40, 250, 200)))
+    monitors, others = monitors.query("lon < 115.8 or lat < 38.8").assign(inside=True), others.assign(station="")
+    sensors["value"] *= np.where(is_unwatched(sensors), 3, 1)
+    sensors = sensors.assign(station="P" + sensors["station"], inside=False, **{SENSORS: "cheap"})
+    table, errors = pd.concat([monitors.assign(**{SENSORS: ""}), sensors], ignore_index=True), []
+    for given in (monitors, table):
+        model = ScreenedModel.load("default", ScreenedModel.fit(given, [], SETTINGS).to_arrays())
+        errors.append(rmse(model.predict_rows(others, given).value, others["value"]))
+    assert errors[1] < 0.9 * errors[0]
+
+
 def test_sensors_that_know_only_the_level_of_the_day_are_left_out():
     for seed in range(20):
         monitors, sensors = matched_table(25, 8, seed=10 + seed), matched_table(250, 8, seed=100 + seed)

@@ -27,7 +27,8 @@ _PRIOR_PAIRS = 3  # of a day's shift, which they pull towards zero
 _NOISES = (1.0, 3.0, 10.0, 30.0)
 _TRIAL_DAYS, _TRIAL_MONITORS, _TRIAL_SENSORS = 20, 40, 10
 # The fewer the monitors, the more of the map sensors decide, and the surer their gain must be.
-_MONITORS, _CONFIDENCES = (10, 25), (0.995, 0.85)
+_MONITORS, _CONFIDENCES = (10, 25), (0.999, 0.97)
+_LEAST_GAIN = 0.1  # of the error. The trial flatters sensors, which its monitors have calibrated
 _MOST_CONTRAST = 2.0  # times the root mean square of the monitors' own
 _CONTRAST_DAYS = 60
 
@@ -49,7 +50,7 @@ class Calibration:
     """What is taken off the logarithms of these sensors' calibrated readings."""
 
     def details(self) -> dict[str, float]:
-        figures = {name: value for name, value in vars(self).items() if np.isscalar(value)}
+        figures = {name: value for name, value in vars(self).items() if not isinstance(value, np.ndarray)}
         return figures | {"restrained": len(self.stations)}
 
 
@@ -124,7 +125,7 @@ def _best_noise(readings: _Readings, network: str, z: Floats) -> float:
     alone, *with_sensors = pd.DataFrame(np.hstack(errors).T).groupby(np.concatenate(stations)).sum().to_numpy().T
     gains, confidence = alone - np.array(with_sensors), np.interp(len(alone), _MONITORS, _CONFIDENCES)
     gain, free = gains[best := int(gains.sum(axis=1).argmax())], len(alone) - 1
-    is_real = gain.mean() > stdtrit(free, confidence) * gain.std() / np.sqrt(free)
+    is_real = gain.mean() > max(stdtrit(free, confidence) * gain.std() / np.sqrt(free), _LEAST_GAIN * alone.mean())
     # Sensors that do best when they count least have gained by chance.
     return _NOISES[best] if is_real and best < len(_NOISES) - 1 else 0
 
@@ -166,12 +167,12 @@ def fit_calibrations(table: pd.DataFrame, transform: Transform) -> dict[str, Cal
     readings, found = _Readings(table, transform), {}
     for network in sorted(set(readings.networks.tolist()) - {""}):
         found[network] = line = _fit_line(readings, network)
-        if line.deviation and line.slope > 0:
-            if noise := _best_noise(readings, network, z := readings.calibrated(network, line)):
-                excess = _excess_contrast(readings, network, transform.to_logs(transform.inverse(z)))
-                found[network] = replace(
-                    line, noise=noise, stations=readings.names[excess != 0], excess=excess[excess != 0]
-                )
+        z = readings.calibrated(network, line)
+        if line.deviation and line.slope > 0 and (noise := _best_noise(readings, network, z)):
+            excess = _excess_contrast(readings, network, transform.to_logs(transform.inverse(z)))
+            found[network] = replace(
+                line, noise=noise, stations=readings.names[excess != 0], excess=excess[excess != 0]
+            )
     return found
 
 

@@ -92,7 +92,7 @@ def cross_validate_each(
             if isinstance(result, InputError):
                 failures[settings.preset, str(result)] += 1
             else:
-                frame.iloc[fold.test] = result
+                frame.iloc[np.flatnonzero(fold.test)] = result
     for (preset, cause), count in sorted(failures.items()):
         logger.warning("In %d of %d folds, too little is left to fit %s. %s", count, len(runs), preset, cause)
     return found

@@ -93,7 +93,8 @@ def blend_map(
         (weight := _weights(patch, cells[:, :, *around]))[~mask[around]] = 0
         if not weight.any():
             return None
-        weight = weight[inner := (_span(weight.any(axis=1)), _span(weight.any(axis=0)))]
+        inner = _span(weight.max(axis=1)), _span(weight.max(axis=0))
+        weight = weight[inner]
         rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(around, inner, strict=True))
         return (rows, columns), weight, np.where(weight, weight * estimate(patch, (rows, columns), weight > 0), 0)
 
@@ -111,5 +112,5 @@ def _nodes(degrees: Floats) -> tuple[Floats, Floats]:
     return nodes * _NODE_DEGREES, (1 - np.abs(steps[:, None] - nodes)).clip(0).astype(np.float32)
 
 
-def _span(weights: Floats | Mask) -> slice:
+def _span(weights: Floats) -> slice:
     return slice(int(held[0]), int(held[-1]) + 1) if len(held := np.flatnonzero(weights)) else slice(0, 0)

@@ -1,6 +1,7 @@
 """Polygons from requests: checked, and mended where that is quick."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,12 @@ def _with_arrays(geojson: Mapping[str, Any]) -> Mapping[str, Any]:
     """Shapely takes the rings of polygons several times quicker as arrays than as lists."""
 
     def arrays(nested: Any, depth: int) -> Any:
-        return [arrays(each, depth - 1) for each in nested] if depth else np.array(nested, np.float64)
+        if depth:
+            return [arrays(each, depth - 1) for each in nested]
+        (width,) = {*map(len, nested)} or {2}
+        return np.fromiter(chain.from_iterable(nested), np.float64).reshape(-1, width)
 
-    geometry = geojson.get("geometry") or geojson
+    geometry = geojson["geometry"] if geojson["type"] == "Feature" else geojson
     depth = {"Polygon": 1, "MultiPolygon": 2}.get(geometry["type"])
     return {**geometry, "coordinates": arrays(geometry["coordinates"], depth)} if depth else geojson
 

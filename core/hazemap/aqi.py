@@ -28,6 +28,9 @@ LEADING = tuple((code, each.name, each.label, _COLORS[code]) for code, each in e
 """The code, name, label and colour of each pollutant that can lead."""
 _CODES = {name: code for code, name, *_ in LEADING}
 
+PackedOf = Callable[[str], Packed]
+"""A pollutant's values by its name. They are asked for in turn, so the later ones may still be on their way."""
+
 
 @dataclass(frozen=True)
 class Breakpoints:
@@ -58,10 +61,11 @@ class Breakpoints:
             highest = np.maximum(highest, sub_index)
         return self._rounded(highest, leading)
 
-    def look_up(self, stored: Mapping[Variable, Packed], results: Iterable[int]) -> list[Packed]:
+    def look_up(self, variables: Sequence[Variable], read: PackedOf, results: Iterable[int]) -> list[Packed]:
         """Some of the same two, packed, from packed values."""
-        ranks, tables = self._tables(tuple(stored))
-        highest = reduce(np.maximum, map(np.take, ranks, stored.values()))
+        ranks, tables = self._tables(tuple(variables))
+        ranked = (own.take(read(each.name), mode="wrap") for own, each in zip(ranks, variables, strict=True))
+        highest = reduce(lambda one, other: np.maximum(one, other, out=one), ranked)
         return [tables[result].take(highest) for result in results]
 
     @cached(LRUCache(16), lambda self, variables: (id(self), variables), Lock())
@@ -131,12 +135,11 @@ class Index:
         return index, leading
 
     def look_up(
-        self, stored: Mapping[Variable, Packed], day: date | ArrayLike, results: Sequence[int]
+        self, variables: Mapping[str, Variable], read: PackedOf, day: date | ArrayLike, results: Sequence[int]
     ) -> Sequence[Packed]:
         """The same, many times quicker, from and to packed values. `results` are 0 for the index and 1 for the code."""
-        by_name = {variable.name: variable for variable in stored}
-        used = {by_name[name]: stored[by_name[name]] for name in self.pollutants(by_name)}
-        return self._in_force(day, lambda edition: edition.look_up(used, results))
+        used = [variables[name] for name in self.pollutants(variables)]
+        return self._in_force(day, lambda edition: edition.look_up(used, read, results))
 
     def _in_force(
         self, day: date | ArrayLike, results_of: Callable[[Breakpoints], Sequence[NDArray[Any]]]

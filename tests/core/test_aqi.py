@@ -98,7 +98,8 @@ def test_packed_values_give_the_same_index_and_leader(index):
     """Few values and many zeros, so that sub-indices tie."""
     random, days = np.random.default_rng(0), np.array([["2026-02-28"], ["2026-03-01"]], "datetime64[D]")
     choices = np.concatenate([np.zeros(300), np.arange(0, 5000, 50), random.integers(0, 3000, 200), [65534, 65535]])
-    variables = [day_variables(Product.of(each))[name] for name, each in POLLUTANTS.items()]
-    stored = {each: random.choice(choices, (2, 50_000)).astype("u2") for each in variables}
-    expected = index.compute({each.name: each.unpack(values) for each, values in stored.items()}, days)
-    np.testing.assert_array_equal(index.look_up(stored, days, [1, 0]), np.nan_to_num(expected[::-1], nan=65535))
+    variables = {name: day_variables(Product.of(each))[name] for name, each in POLLUTANTS.items()}
+    stored = {name: random.choice(choices, (2, 50_000)).astype("u2") for name in variables}
+    expected = index.compute({name: each.unpack(stored[name]) for name, each in variables.items()}, days)
+    found = index.look_up(variables, stored.get, days, [1, 0])
+    np.testing.assert_array_equal(found, np.nan_to_num(expected[::-1], nan=65535))

@@ -25,7 +25,7 @@ SUMS = 6
 """The estimate and its bounds, packed; and whether a cell has an estimate, has observed AOD, and is in the region."""
 
 _VALUES_PER_READ = 2_000_000
-_VALUES_PER_STEP = 300_000  # as float32, these fit the processor's cache
+_VALUES_PER_STEP = 1_000_000  # in smaller steps, threads wait for the interpreter more often
 
 
 class _Subtotals(NamedTuple):

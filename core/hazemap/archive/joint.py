@@ -111,12 +111,20 @@ class JointCatalogue(Catalogue):
         exceedances = {each.name: each for each in self.exceedances if each.name in names}
         for name in self.stored_behind(names):
             wanted.setdefault(subject_of(name) or self.product.name, []).append(name)
-        for bands in side_by_side(lambda task: read(*task), list(wanted.items()), threads):
-            stored |= bands
+        reads = side_by_side(lambda task: read(*task), list(wanted.items()), threads)
+
+        def once_read(name: str) -> NDArray[Any]:
+            while name not in stored:
+                stored.update(next(reads))
+            return stored[name]
+
         if derived:
-            packed = {self.parts[name].variables[name]: stored[name] for name in self.indexed}
+            packing = {name: self.parts[name].variables[name] for name in self.indexed}
             results = [*map([*self._index_variables].index, derived)]
-            stored |= zip(derived, INDICES[str(self.description.aqi)].look_up(packed, day, results), strict=True)
+            found = INDICES[str(self.description.aqi)].look_up(packing, once_read, day, results)
+            stored |= zip(derived, found, strict=True)
+        for bands in reads:
+            stored |= bands
         for name, each in exceedances.items():
             daily = (self.variables[part].unpack(stored[part]) for part in bounded_names(each.pollutant.name))
             stored[name] = self.variables[name].pack(each.percent(*daily))

@@ -108,19 +108,29 @@ class Factor:
 
 
 class Subsets:
-    """Kriging weights for any subset of the sites of one covariance matrix."""
+    """Kriging weights for any subset of the sites of one covariance matrix.
+
+    Most sites report on most days, so the whole matrix is inverted once, and only the absent sites' block is solved.
+    """
 
     def __init__(self, matrix: Floats) -> None:
-        self.matrix = matrix
+        self.matrix, self._inverse = matrix, (inverse := Factor(matrix.copy()).invert())
 
         # Neighbouring days, the climatology and most predictors share their sets of sites.
         @lru_cache(_SUBSETS_KEPT)
-        def factor(key: bytes) -> Factor:
-            sites = np.frombuffer(key, np.intp)
-            return Factor(matrix.take(sites, axis=0).take(sites, axis=1))
+        def absent_from(key: bytes) -> tuple[Indices, Floats, Factor | None]:
+            absent = np.flatnonzero(np.bincount(np.frombuffer(key, np.intp), minlength=len(matrix)) == 0)
+            rows = inverse.take(absent, axis=0)
+            return absent, rows, Factor(rows.take(absent, axis=1)) if len(absent) else None
 
-        self._factor = factor
+        self._absent_from = absent_from
 
     def solve(self, sites: Indices, values: Floats) -> Floats:
         """As `Factor.solve`, for values at these sites."""
-        return self._factor(sites.tobytes()).solve(values)
+        (absent, rows, factor), padded = (
+            self._absent_from(sites.tobytes()),
+            np.zeros((len(self.matrix), *values.shape[1:])),
+        )
+        padded[sites] = values
+        weights = self._inverse @ padded
+        return np.asarray(weights - rows.T @ factor.solve(weights[absent]) if factor else weights)[sites]

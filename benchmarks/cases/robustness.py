@@ -1,6 +1,6 @@
-"""How `default` bears faulty monitors, thin days and small networks, on real readings. Figures are percentages.
+"""How `default` bears faulty monitors, thin days, small networks and other seasons, on real readings.
 
-The Yangtze delta played no part in choosing any constant.
+Figures are percentages. The Yangtze delta played no part in choosing any constant.
 """
 
 import tempfile
@@ -17,6 +17,7 @@ from hazemap.project import Project
 from hazemap_pipelines.features.build import build_features
 from hazemap_pipelines.features.cube import FeatureCube
 from hazemap_pipelines.features.land_use import derived_names, read_with_derived
+from hazemap_pipelines.models.evaluation.folds import block_folds
 from hazemap_pipelines.models.metrics import scores
 from hazemap_pipelines.models.screened import ScreenedModel, screen_readings
 from hazemap_pipelines.models.settings import ModelSettings
@@ -139,8 +140,21 @@ def small_networks(table, predictors, draws):
             yield f"{count} {layout}", dict(zip(names, np.mean(cases, axis=0), strict=True))
 
 
+def other_seasons(table, predictors):
+    """Coverage in a third of the blocks, for each pair of a month of training and another month."""
+    fold, month, cases = block_folds(table, 3)[0], table["date"].dt.month, []
+    for trained in month.unique():
+        model = ScreenedModel.fit(table[fold.train & (month == trained)], predictors, ModelSettings())
+        for tested in set(month) - {trained}:
+            rows, given = (table[each & (month == tested)] for each in (fold.test, fold.given))
+            found = (model.predict_rows(rows.drop(columns="value"), each) for each in (given, given[:0]))
+            cases.append([covered(rows, estimate) for estimate in found])
+    for case, own in zip(("with readings", "without"), np.transpose(cases), strict=True):
+        yield case, {"pairs": len(own), "coverage": own.mean(), "least": own.min(), "most": own.max()}
+
+
 def run(quick, *parts):
-    parts, (table_2019, predictors_2019, cells) = parts or ("faults", "thin", "small"), real_2019()
+    parts, (table_2019, predictors_2019, cells) = parts or ("faults", "thin", "small", "seasons"), real_2019()
     table_2015, predictors_2015 = benchmark_table(quick)
     data = {"BTH 2015": (table_2015.assign(inside=True), predictors_2015), "BTH 2019": (table_2019, predictors_2019)}
     if {"faults", "thin"} & {*parts}:
@@ -152,3 +166,5 @@ def run(quick, *parts):
     if "small" in parts:
         for name, each in (data | {"Yangtze delta 2019": real_2019([118, 29.5, 122, 33])[:2]}).items():
             yield from (Times(f"{name}, {case}", found) for case, found in small_networks(*each, 1 if quick else 10))
+    for name, each in data.items() if "seasons" in parts and not quick else ():
+        yield from (Times(f"{name}, other seasons, {case}", found) for case, found in other_seasons(*each))

@@ -55,6 +55,14 @@ def test_far_from_monitors_the_patches_edges_do_not_show():
     assert np.abs(np.diff(found[LAT[:, 0] > 39])).max() < 0.04
 
 
+def test_places_get_the_values_of_their_cells_and_a_row_without_a_place_gets_none():
+    table = network(900, True)
+    model, scene = Kriging.fit(table[:100], [], ModelSettings()), scene_of(table)
+    rows, expected = cells_as_rows(scene)[::7].copy(), model.predict_scene(scene).value.ravel()[::7]
+    rows.loc[0, "lon"] = expected[0] = np.nan
+    np.testing.assert_allclose(model.predict_rows(rows, table).value, expected, atol=0.01)
+
+
 def test_the_default_model_maps_a_large_network_alike_at_cells_at_points_and_in_windows():
     table, hills = network(500, False, range(8, 12)), np.float32(np.sin(20 * LON) * np.sin(20 * LAT))
     table["elevation"] = hills[GRID.locate(table["lon"], table["lat"])[:2]]

@@ -53,6 +53,10 @@ def test_sensors_that_read_high_where_no_monitor_stands_do_no_harm():
         model = ScreenedModel.load("default", ScreenedModel.fit(given, [], SETTINGS).to_arrays())
         errors.append(rmse(model.predict_rows(others, given).value, others["value"]))
     assert errors[1] < 0.9 * errors[0]
+    repaired = table[table[SENSORS] == ""], sensors.assign(value=matched_table(250, 8, 1)["value"])
+    unwatched = others[is_unwatched(others)]
+    estimate = model.predict_rows(unwatched, pd.concat(repaired, ignore_index=True))
+    assert estimate.value.mean() == pytest.approx(unwatched["value"].mean(), rel=0.1)
 
 
 def test_sensors_that_know_only_the_level_of_the_day_are_left_out():

@@ -25,12 +25,12 @@ _LEAST_REACH_KM, _MOST_REACH_KM = 5.0, 30.0
 _FEWEST_PAIRS = 10
 _PRIOR_PAIRS = 3  # of a day's shift, which they pull towards zero
 _NOISES = (1.0, 3.0, 10.0, 30.0)
-_TRIAL_DAYS, _TRIAL_MONITORS, _TRIAL_SENSORS = 20, 40, 10
+_TRIAL_DAYS, _TRIAL_MONITORS, _TRIAL_SENSORS = 30, 40, 10
 # The fewer the monitors, the more of the map sensors decide, and the surer their gain must be.
-_MONITORS, _CONFIDENCES = (10, 25), (0.999, 0.97)
-_LEAST_GAIN = 0.1  # of the error. The trial flatters sensors, which its monitors have calibrated
+_MONITORS, _CONFIDENCES = (10, 25), (0.999, 0.85)
+_LEAST_GAIN = 0.125  # of the error. The trial flatters sensors, which its monitors have calibrated
 _MOST_CONTRAST = 2.0  # times the root mean square of the monitors' own
-_CONTRAST_DAYS = 60
+_DAYS_TO_DOUBT = 10
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ class Calibration:
     """Of single sensors from a monitor beside them, once calibrated."""
     noise: float = 0
     """The factor on the nugget that estimates withheld monitors best; 0 if the network is better left out."""
-    stations: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
-    excess: Floats = field(default_factory=lambda: np.empty(0))
-    """What is taken off the logarithms of these sensors' calibrated readings."""
+    most_contrast: float = 0
+    """How far a sensor's logarithm may lastingly depart from those of the monitors around it."""
+    doubtful: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
+    """The sensors that exceeded that in training. They count only on days when they keep within it."""
 
     def details(self) -> dict[str, float]:
-        figures = {name: value for name, value in vars(self).items() if not isinstance(value, np.ndarray)}
-        return figures | {"restrained": len(self.stations)}
+        return vars(self) | {"doubtful": len(self.doubtful)}
 
 
 class _Readings:
@@ -89,6 +89,16 @@ class _Readings:
                 z[sensors] += np.median(monitor - own.intercept - own.slope * median) * count / (count + _PRIOR_PAIRS)
         return z.clip(0)
 
+    def contrasts(self, network: str, logs: Floats) -> Floats:
+        """Of its sensors' and the monitors' rows, against the nearest other monitors. NaN on days with too few."""
+        found = np.full(len(logs), np.nan)
+        for rows in (each[np.isin(self.networks[each], [network, ""])] for each in self.days):
+            if (is_monitor := self.networks[rows] == "").sum() >= _FEWEST_REFERENCES:
+                near = Neighbourhood.of(self.points[rows], is_monitor)
+                anomalies = logs[rows] - np.median(logs[rows][is_monitor])
+                found[rows] = anomalies - near.mean(near.around(anomalies))
+        return found
+
 
 def _fit_line(readings: _Readings, network: str) -> Calibration:
     from scipy.optimize import least_squares
@@ -112,7 +122,8 @@ def _best_noise(readings: _Readings, network: str, z: Floats) -> float:
     from scipy.special import stdtrit
 
     days, errors, stations = list(readings.around_monitors(network, _TRIAL_SENSORS)), [], []
-    for _, monitors, nearest, km in days[:: 1 + len(days) // (_TRIAL_DAYS + 1)]:
+    for at in np.random.default_rng(0).permutation(len(days))[:_TRIAL_DAYS]:  # a stride could see one weekday alone
+        _, monitors, nearest, km = days[at]
         chosen = np.argsort(km[:, 0], kind="stable")[:_TRIAL_MONITORS]
         if (count := len(chosen)) > 1:
             rows = np.append(monitors[chosen], np.unique(nearest[chosen]))
@@ -126,29 +137,17 @@ def _best_noise(readings: _Readings, network: str, z: Floats) -> float:
     gains, confidence = alone - np.array(with_sensors), np.interp(len(alone), _MONITORS, _CONFIDENCES)
     gain, free = gains[best := int(gains.sum(axis=1).argmax())], len(alone) - 1
     is_real = gain.mean() > max(stdtrit(free, confidence) * gain.std() / np.sqrt(free), _LEAST_GAIN * alone.mean())
-    # Sensors that do best when they count least have gained by chance.
-    return _NOISES[best] if is_real and best < len(_NOISES) - 1 else 0
+    return _NOISES[best] if is_real else 0
 
 
-def _excess_contrast(readings: _Readings, network: str, logs: Floats) -> Floats:
-    """For each station, by how much a sensor lastingly departs from the monitors around it more than monitors do.
-
-    No trial at monitors can find a bias where none stands. The median leaves smoke and haze of some days alone.
-    """
-    parts, days = [], readings.days[:: 1 + len(readings.days) // _CONTRAST_DAYS]
-    for rows in (each[np.isin(readings.networks[each], [network, ""])] for each in days):
-        if (is_monitor := readings.networks[rows] == "").sum() >= _FEWEST_REFERENCES:
-            near = Neighbourhood.of(readings.points[rows], is_monitor)
-            anomalies = logs[rows] - np.median(logs[rows][is_monitor])
-            parts.append([readings.stations[rows], is_monitor, anomalies - near.mean(near.around(anomalies))])
-    if not parts:
-        return np.zeros(len(readings.names))
-    stations, *figures = np.hstack(parts)
-    by_station = pd.DataFrame(np.transpose(figures)).groupby(stations.astype(int))
-    monitor, contrast = by_station.median().reindex(range(len(readings.names)), fill_value=0).to_numpy().T
-    limit = _MOST_CONTRAST * np.sqrt(np.mean(contrast[monitor > 0] ** 2))
-    seen = np.bincount(stations.astype(int), minlength=len(contrast)) / len(parts)
-    return np.asarray((contrast - contrast.clip(-limit, limit)) * (monitor == 0) * (2 * seen).clip(max=1))
+def _with_doubtful(own: Calibration, readings: _Readings, contrasts: Floats) -> Calibration:
+    """No trial at monitors can find a bias where none stands. The median leaves smoke and haze of some days alone."""
+    by_station = pd.Series(contrasts).groupby(readings.stations)
+    usual, days = by_station.median().abs().to_numpy(), by_station.count().to_numpy()
+    is_monitor = (np.bincount(readings.stations, readings.networks == "") > 0) & (days > 0)
+    limit = float(_MOST_CONTRAST * np.sqrt(np.mean(usual[is_monitor] ** 2)))
+    doubtful = ~is_monitor & (usual > limit) & (days >= min(_DAYS_TO_DOUBT, days.max() / 2))
+    return replace(own, most_contrast=limit, doubtful=readings.names[doubtful])
 
 
 def has_reference_monitors(readings: pd.DataFrame, grid: Grid) -> bool:
@@ -169,15 +168,13 @@ def fit_calibrations(table: pd.DataFrame, transform: Transform) -> dict[str, Cal
         found[network] = line = _fit_line(readings, network)
         z = readings.calibrated(network, line)
         if line.deviation and line.slope > 0 and (noise := _best_noise(readings, network, z)):
-            excess = _excess_contrast(readings, network, transform.to_logs(transform.inverse(z)))
-            found[network] = replace(
-                line, noise=noise, stations=readings.names[excess != 0], excess=excess[excess != 0]
-            )
+            contrasts = readings.contrasts(network, transform.to_logs(transform.inverse(z)))
+            found[network] = _with_doubtful(replace(line, noise=noise), readings, contrasts)
     return found
 
 
 def calibrated(table: pd.DataFrame, calibrations: dict[str, Calibration], transform: Transform) -> pd.DataFrame:
-    """With the sensors' values calibrated, and their `NOISE`. Those of a network that is left out are NaN."""
+    """With the sensors' values calibrated, and their `NOISE`. Those that are left out are NaN."""
     if not (sensors := is_sensor(table)).any():
         return table
     readings = _Readings(table, transform)
@@ -185,9 +182,10 @@ def calibrated(table: pd.DataFrame, calibrations: dict[str, Calibration], transf
     for network, own in calibrations.items():
         if own.noise:
             rows = readings.networks == network
-            logs = transform.to_logs(transform.inverse(readings.calibrated(network, own)[rows]))
-            excess = np.append(own.excess, 0)[pd.Index(own.stations).get_indexer(pd.Index(readings.names))]
-            values[rows], noise[rows] = transform.from_logs(logs - excess[readings.stations[rows]]), own.noise
+            found = transform.inverse(readings.calibrated(network, own))
+            agrees = np.abs(readings.contrasts(network, transform.to_logs(found))) <= own.most_contrast
+            rows &= agrees | ~np.isin(readings.names, own.doubtful)[readings.stations]
+            values[rows], noise[rows] = found[rows], own.noise
     return table.assign(value=values, **{NOISE: noise})
 
 

@@ -6,6 +6,7 @@ most there, and the field has no detail in which a narrow transition could hide.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numba
@@ -20,8 +21,9 @@ from hazemap_pipelines.models.spatial.surfaces import numba_pool
 # Either way from an edge, the fade reaches these shares of the patch's side and of the gap, added in quadrature.
 # A greater share of the gap would reach the many small patches of a distant town.
 _SIDE_SHARE, _GAP_SHARE = 0.1, 0.7
+_MOST_SIDES = 2.0  # or else land beside a dense coast would be estimated from all of its patches
 _NEAREST_SITES = 4
-_NODE_DEGREES = 0.1  # on a map, gaps are interpolated between nodes
+_NODE_DEGREES = 0.1  # gaps are interpolated between nodes
 
 
 @numba.njit
@@ -34,7 +36,7 @@ def _ramp(inward: float) -> Any:
 def _fade(degrees: Any, low: float, high: float, side: float, gaps: Any, weights: Any) -> None:
     """Multiply flat weights by one axis's profile. A small patch outweighs a large one, which knows less."""
     for at in range(len(weights)):
-        steepness = 1 / math.sqrt((_SIDE_SHARE * side) ** 2 + (_GAP_SHARE * gaps[at]) ** 2)
+        steepness = 1 / math.sqrt((_SIDE_SHARE * side) ** 2 + min(_GAP_SHARE * gaps[at], _MOST_SIDES * side) ** 2)
         weights[at] *= (_ramp((degrees[at] - low) * steepness) - _ramp((degrees[at] - high) * steepness)) * steepness
 
 
@@ -66,7 +68,11 @@ def blend_places(
     """(layers, places), from what each patch gives at its share of the places."""
     if len(partition.patches) == 1:
         return estimate(partition.patches[0], np.arange(len(lon)))
-    total, places = np.zeros((layers + 1, len(lon)), np.float32), _with_gaps(lon, lat, _gap_km(partition, lon, lat))
+    steps = np.array([lon, lat]) / _NODE_DEGREES
+    nodes = np.floor(np.nan_to_num(steps)) + np.array([*np.ndindex(2, 2)])[..., None]
+    at_nodes = _gap_km(partition, *nodes.swapaxes(0, 1) * _NODE_DEGREES)
+    places = _with_gaps(lon, lat, (at_nodes * (1 - np.abs(steps - nodes)).prod(axis=1)).sum(axis=0))
+    total = np.zeros((layers + 1, len(lon)), np.float32)
     for patch in partition.patches:
         if len(own := np.flatnonzero(weight := _weights(patch, places))):
             total[:-1, own] += weight[own] * estimate(patch, own)
@@ -84,11 +90,11 @@ def blend_map(
     at_nodes = _gap_km(partition, lons, lats[:, None])
     cells = _with_gaps(grid.lons, grid.lats[:, None], down @ at_nodes.astype(np.float32) @ across.T)
     total = np.zeros((layers + 1, *grid.shape), np.float32)
-    # With so much more gap, a patch that reaches a cell also reaches the nodes around it.
-    nodes = _with_gaps(lons, lats[:, None], at_nodes + 3 * _NODE_DEGREES * KM_PER_DEGREE)
+    # So enlarged, a patch that reaches a cell also reaches the nodes around it.
+    nodes = _with_gaps(lons, lats[:, None], at_nodes + 2 * _NODE_DEGREES * KM_PER_DEGREE)
 
     def weighted(patch: Patch) -> tuple[Window, Floats, Floats] | None:
-        reached = _weights(patch, nodes) > 0
+        reached = _weights(replace(patch, low=patch.low - _NODE_DEGREES, high=patch.high + _NODE_DEGREES), nodes) > 0
         around = _span(down @ reached.any(axis=1)), _span(across @ reached.any(axis=0))
         (weight := _weights(patch, cells[:, :, *around]))[~mask[around]] = 0
         if not weight.any():

@@ -34,8 +34,7 @@ def read_cell(array: ShardedArray, stamps: Mapping[int, str], row: int, column: 
     """All days of some slabs. Raises ValueError or OSError."""
     number, (byte, bit) = _chunk_number(row, column), divmod(_place_in_chunk(row, column), 8)
     shards = (array.shard_at(slab, row // SHARD[1], column // SHARD[2], stamp) for slab, stamp in stamps.items())
-    picked = b"".join(_bit_planes(*_chunks(shard, [number]))[byte::_BYTES_PER_DAY] for shard in shards)
-    bits = np.frombuffer(picked, np.uint8).reshape(-1, _BITS, CHUNK[0]) >> bit & 1
+    bits = _bit_planes([chunk for shard in shards for chunk in _chunks(shard, [number])])[..., byte] >> bit & 1
     series: Packed = (_PLACE_VALUES @ bits.astype(np.float32)).astype(np.uint16).ravel()
     return series
 
@@ -77,10 +76,7 @@ def read_chunks(shard: Shard, numbers: Sequence[int], days: slice) -> Packed:
     frame[:first] = np.frombuffer(_frame_start(_UNSPLIT, size, starts, len(frame)), np.uint8)
     streams = frame[first:].reshape(len(chunks), -1)
     streams[:, :4].view("<u4")[:] = size
-    planes, held = streams[:, 4:].reshape(len(chunks), _BITS, count, -1), np.array([*map(bool, chunks)])
-    planes[~held] = 0xFF
-    if held.any():
-        planes[held] = _joint_bit_planes([*filter(None, chunks)])[:, :, days]
+    streams[:, 4:].reshape(len(chunks), _BITS, count, -1)[:] = _bit_planes(chunks)[:, :, days]
     blosc.decompress(frame, values := np.empty((len(chunks), count, CHUNK[1] * CHUNK[2]), np.uint16))
     return values
 
@@ -110,19 +106,17 @@ def _chunks(shard: Shard, numbers: Sequence[int]) -> Iterator[bytes]:
         os.close(file)
 
 
-def _bit_planes(compressed: bytes) -> bytes:
-    """A chunk as bitshuffle left it: the lowest bit of every value, then the next bit of every value, and so on."""
-    if not compressed:
-        return _NO_VALUES
-    return bytes(blosc.decompress(_left_shuffled(compressed) + compressed[4:]))
-
-
-def _joint_bit_planes(chunks: Sequence[bytes]) -> NDArray[np.uint8]:
-    """The same of several, as (chunk, bit, day, byte)."""
+def _bit_planes(chunks: Sequence[bytes]) -> NDArray[np.uint8]:
+    """Chunks as bitshuffle left them: (chunk, bit, day, byte)."""
+    planes = np.empty((len(chunks), _BITS, CHUNK[0], _BYTES_PER_DAY), np.uint8)
+    if not all(chunks):
+        planes[:], held = 0xFF, np.array([*map(bool, chunks)])
+        if held.any():
+            planes[held] = _bit_planes([*filter(None, chunks)])
+        return planes
     (kind,) = map(_left_shuffled, {chunk[:12] for chunk in chunks})
     *places, end = accumulate(map(len, chunks), initial=_HEADER.size + 4 * len(chunks))
     start = _frame_start(kind, len(_NO_VALUES), [place + _HEADER.size + 4 for place in places], end)
-    planes = np.empty((len(chunks), _BITS, CHUNK[0], _BYTES_PER_DAY), np.uint8)
     blosc.decompress(b"".join([start, *chunks]), planes)
     return planes
 

@@ -149,13 +149,9 @@ def read_bands(
         for offset, length, band, down, across in run:
             plain = deflate.zlib_decompress(content[offset - start :][:length], TILE_SIZE**2 * bands.itemsize)
             values = np.frombuffer(plain, bands.dtype).reshape(TILE_SIZE, -1)[down.in_block, : across.in_block.stop]
-            target = bands[band, down.in_window, across.in_window]
-            if bands.dtype != np.uint16:
-                target[:] = values[:, across.in_block]
-            elif across.in_block.start:  # stored as differences along each row
-                target[:] = values.cumsum(axis=1, dtype=np.uint16)[:, across.in_block]
-            else:
-                values.cumsum(axis=1, dtype=np.uint16, out=target)
+            if bands.dtype == np.uint16:  # stored as differences along each row, which add up faster in 32 bits
+                values = values.cumsum(axis=1, dtype=np.uint32)
+            bands[band, down.in_window, across.in_window] = values[:, across.in_block]
     return bands
 
 

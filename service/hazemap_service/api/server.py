@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # A tile gives up the interpreter a dozen times. By default, a busy query could keep it for 5 ms each time.
 _SWITCH_SECONDS = 0.0005
+# glibc keeps twice the largest block that was ever freed. With less, each tile's arrays are paged in anew.
+_REUSED_BYTES = 4 * 2**20
 
 
 def serve(
@@ -88,6 +90,7 @@ def _start_worker(
     if json_logs is not None:  # a process of its own
         configure_logs(as_json=json_logs)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    bytes(_REUSED_BYTES)
     threadpool_limits(1)  # the products are small, and BLAS's threads would spin on the cores of other requests
     gc.freeze()  # a large body sets off full collections, which stop every thread; they now skip the libraries
     archives, resources = {name: Archive(store) for name, store in stores.items()}, Resources(cache_bytes)

@@ -132,21 +132,25 @@ class _Disc:
         top, left, width = at.min(), west.min(), east.max() - west.min()
         self.window = slice(int(top), int(at.max()) + 1), slice(int(left), int(left + width))
         self._own = rows - top, columns - left
-        self._runs = [(at - top) * (width + 1) + side - left for side in (west, east)]
+        self._runs = [(side - left) * (at.max() + 1 - top) + at - top for side in (west, east)]
 
     def means(self, stored: Packed) -> Packed:
         """From (day, row, column) to (day, cell), over the cells with a value. A cell without one gets none."""
         present = stored != NODATA
-        counts, sums = (self._sums(each) for each in (present, stored * present))
+        counts = self._sums(present[:1] if (present == present[0]).all() else present)  # most days lack the same cells
+        sums = self._sums(stored * present)
         means = np.rint(sums / counts.clip(1)).astype(np.uint16)
         return np.where(present[:, *self._own], means, NODATA)
 
     def _sums(self, values: NDArray[np.generic]) -> NDArray[np.uint32]:
         """Each row of a disc is the difference of two running sums. They may wrap, which cancels out."""
         days, height, width = values.shape
-        running = np.zeros((height, width + 1, days), np.uint32)
-        running[:, 1:] = values.transpose(1, 2, 0)
-        flat = running.cumsum(axis=1, out=running).reshape(-1, days)
+        running = np.zeros((width + 1, height, days), np.uint32)
+        for row in range(height):  # one row stays in the processor's cache while it is transposed
+            running[1:, row] = values[:, row].T
+        for before, column in pairwise(running):  # several times as fast as cumsum
+            column += before
+        flat = running.reshape(-1, days)
         sums = np.zeros((len(self._own[0]), days), np.uint32)
         for west, east in zip(*self._runs, strict=True):
             sums += flat.take(east, axis=0)

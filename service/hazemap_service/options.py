@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
@@ -125,19 +124,8 @@ def start_workers(count: int | None, scheduler: str | None = None) -> "Workers":
     """Workers for a command, with progress bars unless the logs are JSON."""
     from hazemap_pipelines.workers import Workers, collect_garbage_rarely
 
-    exit_cleanly_on_sigterm()
     collect_garbage_rarely()
     return Workers(count, scheduler, progress=not logs_are_json())
-
-
-def exit_cleanly_on_sigterm(status: int = 128 + signal.SIGTERM) -> None:
-    """Unwind as on Ctrl-C, which ends the workers and hands back a lease."""
-
-    def stop(*_: object) -> None:
-        if not isinstance(sys.exception(), KeyboardInterrupt | SystemExit):  # or it is on its way out already
-            sys.exit(status)
-
-    signal.signal(signal.SIGTERM, stop)
 
 
 def exit_on(failures: Iterable[str]) -> None:

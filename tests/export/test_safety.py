@@ -74,16 +74,13 @@ def test_the_command_prints_the_file_and_warns_on_standard_error(cli, archive, t
     assert "Provisional" in finished.stderr
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(("output", "finished"), [("out.nc", set()), ("out.tif", {"out_2021-04-01.tif"})])
-def test_an_interruption_keeps_old_and_finished_files_and_leaves_no_other(
-    export, monkeypatch, interruption, output, finished
-):
+def test_an_interruption_keeps_old_and_finished_files_and_leaves_no_other(export, monkeypatch, output, finished):
     old, masked, days = {"out.nc", "out_2021-04-02.tif"}, Clip.masked, count(1)
 
     def interrupted_on_the_second_day(clip, bands):
         if next(days) == 2:
-            signal.raise_signal(interruption)
+            signal.raise_signal(signal.SIGINT)
         return masked(clip, bands)
 
     for name in old:

@@ -19,7 +19,6 @@ from hazemap_pipelines.fetch.access import check_providers
 from hazemap_pipelines.fetch.entries import read_entries
 from hazemap_pipelines.setup.places import find_places
 from hazemap_pipelines.stations.readings import load_readings
-from hazemap_service import options
 from hazemap_service.cli import app
 from tests.fetch import open_data
 from tests.fetch.conftest import TODAY
@@ -46,7 +45,6 @@ CHINA = [
 
 @pytest.fixture
 def invoke(monkeypatch):
-    monkeypatch.setattr(options, "exit_cleanly_on_sigterm", lambda: None)
     monkeypatch.setattr(Project, "today", lambda _: TODAY)
 
     def run(*arguments):

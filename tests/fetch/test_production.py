@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 import hazemap
 from hazemap.project import Project
 from hazemap_pipelines.synthetic import formats
-from hazemap_service import options
 from hazemap_service.cli.run import command
 
 DAYS = [date(2021, 4, 16) + timedelta(offset) for offset in range(5)]
@@ -21,7 +20,6 @@ BOX = (115.3, 39.5, 115.5, 39.7)
 @pytest.fixture
 def run_on(tmp_path, monkeypatch, api):
     """Run a project of four monitors and one gridded source on a given morning. Returns the days published."""
-    monkeypatch.setattr(options, "exit_cleanly_on_sigterm", lambda: None)
     for number in range(1, 5):
         api.add(number, 115.3 + 0.04 * number, 39.5 + 0.04 * number)
     (folder := tmp_path / "project").mkdir()

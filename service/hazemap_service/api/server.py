@@ -5,7 +5,6 @@ import logging
 import socket
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 
 import uvicorn
@@ -21,6 +20,7 @@ from hazemap_service.api.context import Resources
 from hazemap_service.api.proxy import public_headers
 from hazemap_service.api.site import create_site
 from hazemap_service.logs import configure_logs, logs_are_json
+from hazemap_service.signals import stoppable
 from hazemap_tiles.render import CACHE_BYTES
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def serve(
     archives = {"": archive} if isinstance(archive, Archive) else archive
     state = " ".join(f"/{name}/: " * bool(name) + _state(each) for name, each in archives.items())
     stores = {name: each.store for name, each in archives.items()}
-    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
+    with _listen(host, port) as listener, stoppable(status=0):
         config = uvicorn.Config(
             partial(_start_worker, stores, public_url, cache_bytes, logs_are_json() if workers > 1 else None),
             factory=True,

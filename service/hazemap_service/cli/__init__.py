@@ -61,7 +61,8 @@ def _explained(error: OSError) -> str:
     return f"{cause}. {_REMEDIES.get(error.errno, '')}".rstrip()
 
 
-def main() -> None:
+def run_command() -> None:
+    """Run the command line, and turn what goes wrong into a message and status 1."""
     log = logging.getLogger("hazemap")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

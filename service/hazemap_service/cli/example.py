@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hazemap_service.logs import logs_are_json
-from hazemap_service.options import exit_cleanly_on_sigterm, exit_on
+from hazemap_service.options import exit_on
 
 
 def command(
@@ -20,7 +20,6 @@ def command(
     """Download a real example's inputs, and write its project."""
     from hazemap_pipelines.fetch.example import fetch_example
 
-    exit_cleanly_on_sigterm()
     report = fetch_example(name, folder, url, progress=not logs_are_json())
     exit_on(report.failures)
     print(f"The example is complete. Map it with: hazemap run --project {shlex.quote(str(folder))}")

@@ -12,6 +12,5 @@ def command(request: Request, project: ArchiveLocation = ".") -> None:
     """Write a period or a range of days as COG, netCDF, a table at points, or a PNG map."""
     from hazemap_service.export.job import export
 
-    options.exit_cleanly_on_sigterm()
     for path in export(project, replace(request, output=request.output.expanduser())):
         print(path)

@@ -8,7 +8,7 @@ import typer
 
 from hazemap.errors import SettingError
 from hazemap_service.cli.serve import ArchiveLocation
-from hazemap_service.options import DatumName, Encoding, Overwrite, Partial, exit_cleanly_on_sigterm
+from hazemap_service.options import DatumName, Encoding, Overwrite, Partial
 
 
 def command(
@@ -32,7 +32,6 @@ def command(
     from hazemap.archive.reader import Archive
     from hazemap_service.export.exposure import write_exposure
 
-    exit_cleanly_on_sigterm()
     names = variables.lower().replace(",", " ").split() if variables else None
     limits, days = None if threshold is None else _thresholds(threshold), None if lags is None else _lags(lags)
     assessment = Assessment(Archive.open(project), names, limits, buffer, datum, days, partial=partial)

@@ -9,7 +9,6 @@ from hazemap_service.logs import logs_are_json
 from hazemap_service.options import (
     AsJson,
     Days,
-    exit_cleanly_on_sigterm,
     exit_on,
     grouped,
     print_json,
@@ -48,7 +47,6 @@ def command(
                 print(f"{each.state:<11} {each.source:<14} {each.provider:<15} {each.detail}")
         raise typer.Exit(any(each.state == "fails" for each in outcomes))
     days = loaded.days(span.start, span.end)
-    exit_cleanly_on_sigterm()
     report = fetch_inputs(loaded, days, dry_run=dry_run, progress=not logs_are_json(), recheck=recheck)
     if as_json:
         print_json(report)

@@ -8,6 +8,7 @@ import typer
 
 from hazemap_service import options
 from hazemap_service.logs import logs_are_json
+from hazemap_service.signals import stoppable
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +28,13 @@ def command(
     run = [sys.executable, "-m", "hazemap_service", *["--log-json"] * logs_are_json(), "run"]
     for option, value in (("--project", project.resolve()), ("--workers", workers), ("--scheduler", scheduler)):
         run += [] if value is None else [option, str(value)]
-    options.exit_cleanly_on_sigterm(0)
-    while True:
-        due = next_run(datetime.now(UTC), at.time(), loaded.timezone)
-        if status := _run_to_its_end(run):
-            log.error("The run ended with status %d.", status)
-        log.info("The next run is due at %s.", due.astimezone(loaded.timezone).isoformat(" "))
-        wait_until(due)
+    with stoppable(status=0):
+        while True:
+            due = next_run(datetime.now(UTC), at.time(), loaded.timezone)
+            if status := _run_to_its_end(run):
+                log.error("The run ended with status %d.", status)
+            log.info("The next run is due at %s.", due.astimezone(loaded.timezone).isoformat(" "))
+            wait_until(due)
 
 
 def _run_to_its_end(arguments: list[str]) -> int:

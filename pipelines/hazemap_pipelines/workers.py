@@ -6,8 +6,6 @@ import gc
 import logging
 import os
 import platform
-import signal
-import sys
 import time
 import warnings
 from collections import deque
@@ -18,7 +16,6 @@ from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import version
 from itertools import islice
-from multiprocessing import resource_tracker
 from operator import call
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -27,6 +24,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from hazemap.errors import HazemapError
+from hazemap.interrupts import interrupts_blocked
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -255,7 +253,7 @@ class Workers:
         }
         self._cleanup.enter_context(dask.config.set({**environment, **_UNWATCHED}))
         before = dict(os.environ)
-        with _interrupts_blocked():
+        with interrupts_blocked():
             cluster = LocalCluster(
                 n_workers=self._started,
                 threads_per_worker=1,
@@ -270,20 +268,6 @@ class Workers:
         os.environ.clear()
         os.environ.update(before)
         return str(cluster.scheduler_address)
-
-
-@contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """Workers that start in here never see Ctrl-C, which a terminal sends to all: this process ends them in order."""
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # or its start would lift the block
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @cache

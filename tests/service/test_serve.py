@@ -1,7 +1,10 @@
+import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from datetime import date
 from urllib.parse import quote
@@ -18,6 +21,7 @@ from hazemap_service.api.app import create_app
 from hazemap_service.api.context import Resources
 from hazemap_service.api.server import serve
 from hazemap_service.cli.serve import command
+from tests import processes
 from tests.archives import publish
 from tests.servers import server
 from tests.service.scene import DESCRIPTION, GREEN, LAST, PLAIN, YELLOW, color_at
@@ -94,6 +98,21 @@ def test_several_workers_serve_a_project_folder_on_loopback(store, tmp_path):
         assert running.url.startswith("http://127.0.0.1:")
         assert color_at(client, PLAIN, "latest", scale="china-2026") == YELLOW
         assert LAST in running.log.read_text()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_server_stops_quietly_while_its_workers_start(store, tmp_path, stop):
+    # A terminal and systemd signal every process. These workers take a while to start, and show when they do.
+    slow = "import os, sys, time\nif '--multiprocessing-fork' in sys.orig_argv: os.write(2, b'slow\\n'); time.sleep(2)"
+    (tmp_path / "sitecustomize.py").write_text(slow)
+    command = [sys.executable, "-m", "hazemap_service", "serve", "--project", store.location, "--port=0", "--workers=2"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with processes.running(*command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, **options) as process:
+        assert "slow\n" in process.stderr
+        time.sleep(0.7)  # into the first health check
+        os.killpg(process.pid, stop)
+        _, said = process.communicate(timeout=30)  # the pipe closes when every worker has ended too
+    assert process.returncode == 0 and "Traceback" not in said, said
 
 
 def test_other_sites_may_read(client):

@@ -14,6 +14,7 @@ from uvicorn.supervisors import Multiprocess
 
 from hazemap.archive.reader import Archive
 from hazemap.errors import NotPublishedError, SettingError
+from hazemap.interrupts import interrupts_blocked
 from hazemap.storage import Store
 from hazemap_service.api.app import create_app
 from hazemap_service.api.context import Resources
@@ -61,9 +62,17 @@ def serve(
         shown = f"[{host}]" if ":" in host else host
         log.info("Serving on http://%s:%d/ (stop with Ctrl+C). %s", shown, listener.getsockname()[1], state)
         if workers > 1:
-            Multiprocess(config, sockets=[listener]).run()
+            _Supervisor(config, sockets=[listener]).run()
         else:
             uvicorn.Server(config).run([listener])
+
+
+class _Supervisor(Multiprocess):
+    def init_processes(self) -> None:
+        with interrupts_blocked():
+            super().init_processes()
+        for process in self.processes:
+            process.child_conn.close()  # or the health check of a worker that has died waits out its timeout
 
 
 def _state(archive: Archive) -> str:
